@@ -8,6 +8,9 @@ MAX_VOXELS = 1300**3
 MAX_SEGMENTS = 1000
 """Of one label image or segmentation."""
 
+MAX_SEGMENT_VOXELS = 4 * MAX_VOXELS
+"""In the boxes around all segments, or in all layers of a segmentation."""
+
 MAX_POINTS = 1_000_000
 """Of one set of landmarks."""
 

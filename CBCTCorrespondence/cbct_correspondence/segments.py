@@ -1,13 +1,15 @@
 """Segments: cropped masks that may overlap. Label images become segments at the boundary."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
+from .errors import InputError
 from .grid import Grid
+from .limits import MAX_SEGMENT_VOXELS, MAX_SEGMENTS, check_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +25,104 @@ class Segment:
 
 
 def segments_of(labels: sitk.Image) -> list[Segment]:
-    """One segment for each value but zero, in the order of the values."""
-    voxels, grid = sitk.GetArrayViewFromImage(labels), Grid.of(labels)
-    return [
-        Segment(voxels[box] == value, grid.crop(box), str(value), value)
-        for value, box in enumerate(ndimage.find_objects(voxels), 1)
-        if box
-    ]
+    """One segment for each value but zero, in the order of the values. Floats must be whole; NaN counts as zero."""
+    if labels.GetDimension() != 3 or labels.GetNumberOfComponentsPerPixel() != 1:
+        raise InputError("the labels are not a 3D image with one number in each voxel")
+    return segments_in(sitk.GetArrayViewFromImage(labels), Grid.of(labels))
+
+
+def segments_in(voxels: np.ndarray, grid: Grid) -> list[Segment]:
+    """`segments_of` for an array."""
+    boxes = _boxes(voxels)
+    total = sum(math.prod(part.stop - part.start for part in box) for box in boxes.values())
+    check_limit(total, MAX_SEGMENT_VOXELS, "voxels in the boxes around the segments")
+    return [Segment(_whole(voxels[box]) == value, grid.crop(box), str(value), value) for value, box in boxes.items()]
+
+
+def check_segments_lie_on(segments: Sequence[Segment], reference: Grid) -> None:
+    """Refuse segments that lie mostly outside the reference, judging by a sample of their voxels."""
+    inside = total = 0.0
+    for segment in segments:
+        step = max(1, min(segment.mask.shape) // 24)
+        points = segment.grid.world(step * np.argwhere(segment.mask[::step, ::step, ::step])[:, ::-1])
+        weight = step**3 * segment.grid.voxel_volume
+        inside, total = inside + weight * reference.contains(points).sum(), total + weight * len(points)
+    if inside < total / 2:
+        raise InputError(f"the labels do not lie on the reference: {1 - inside / total:.0%} of them is outside it")
 
 
 def paint(segments: Sequence[Segment], grid: Grid, dtype: np.dtype) -> np.ndarray:
     """A label array on `grid`, from segments whose grids are crops of it. Later segments cover earlier ones."""
     voxels = np.zeros(grid.shape, dtype)
     for segment in segments:
-        start = np.rint(grid.index(segment.grid.to_world[:3, 3])).astype(int)[::-1]
-        box = tuple(slice(at, at + n) for at, n in zip(start, segment.mask.shape, strict=True))
-        voxels[box][segment.mask] = segment.value
+        np.copyto(voxels[box_on(grid, segment)], segment.value, casting="unsafe", where=segment.mask)
     return voxels
+
+
+def box_on(grid: Grid, segment: Segment) -> tuple[slice, ...]:
+    """The [z, y, x] slices of `grid` that a segment on a crop of it takes up."""
+    start = np.rint(grid.index(segment.grid.to_world[:3, 3])).astype(int)[::-1] * bool(segment.mask.size)
+    return tuple(slice(int(at), int(at) + n) for at, n in zip(start, segment.mask.shape, strict=True))
+
+
+def on_one_grid(segments: Sequence[Segment], fallback: Grid) -> tuple[list[Segment], Grid]:
+    """The segments on crops of one grid that holds them all, with the finest of their voxels."""
+    filled = [segment.grid for segment in segments if segment.mask.size]
+    if not filled:
+        return list(segments), fallback
+    finest = min(filled, key=lambda grid: grid.voxel_volume)
+
+    def extent(grid: Grid, points: np.ndarray) -> tuple[slice, ...]:
+        edges = np.rint(grid.index(points) + 0.5).astype(int)[:, ::-1]
+        return tuple(slice(int(low), int(high)) for low, high in zip(edges.min(0), edges.max(0), strict=True))
+
+    common = finest.crop(extent(finest, np.vstack([grid.corners() for grid in filled])))
+
+    def resampled(segment: Segment) -> Segment:
+        if not segment.mask.size:
+            return segment
+        grid = common.crop(extent(common, segment.grid.corners()))
+        blank, mask = grid.image(np.zeros(grid.shape, np.uint8)), segment.grid.image(segment.mask.astype(np.uint8))
+        mask = sitk.Resample(mask, blank, interpolator=sitk.sitkNearestNeighbor)
+        return replace(segment, mask=sitk.GetArrayViewFromImage(mask) > 0, grid=grid)
+
+    return [resampled(segment) for segment in segments], common
+
+
+def _whole(voxels: np.ndarray) -> np.ndarray:
+    return np.rint(voxels) if voxels.dtype.kind == "f" else voxels
+
+
+def _boxes(voxels: np.ndarray) -> dict[int, tuple[slice, ...]]:
+    """The box around each value, from the runs of equal values in a row: few in labels, whatever the values are."""
+    lows: dict[int, np.ndarray] = {}
+    highs: dict[int, np.ndarray] = {}
+    width, run_count = voxels.shape[2], 0
+    for z, plane in enumerate(voxels):
+        if plane.dtype.kind == "f":
+            plane = np.where(np.isnan(plane), 0, plane)
+        flat = plane.ravel()
+        begins = np.ones(flat.size, bool)
+        np.not_equal(flat[1:], flat[:-1], out=begins[1:])
+        begins[::width] = True
+        starts = np.flatnonzero(begins)
+        found, lengths = flat[starts], np.diff(starts, append=flat.size)
+        values = _whole(found)
+        if not np.isfinite(values).all() or np.abs(found - values).max() > 0.01:
+            raise InputError("the labels are not whole numbers; were they interpolated, or is this a scan?")
+        runs = np.flatnonzero(values)
+        runs = runs[np.argsort(values[runs], kind="stable")]
+        present, firsts = np.unique(values[runs], return_index=True)
+        run_count += len(runs)
+        if len(lows.keys() | set(present.tolist())) > MAX_SEGMENTS:
+            raise InputError(f"the labels have more values than the limit of {MAX_SEGMENTS:,}; is this a scan?")
+        if len(lows) > 64 and run_count > voxels.size / 3:
+            raise InputError("the labels change from voxel to voxel like grey values; is this a scan?")
+        if len(runs):
+            y, x = np.divmod(starts[runs], width)
+            low = np.minimum.reduceat(np.column_stack([np.full_like(y, z), y, x]), firsts)
+            high = np.maximum.reduceat(np.column_stack([np.full_like(y, z + 1), y + 1, x + lengths[runs]]), firsts)
+            for value, start, stop in zip(map(int, present), low, high, strict=True):
+                lows[value] = np.minimum(lows.get(value, start), start)
+                highs[value] = np.maximum(highs.get(value, stop), stop)
+    return {value: tuple(map(slice, lows[value].tolist(), highs[value].tolist())) for value in sorted(lows)}

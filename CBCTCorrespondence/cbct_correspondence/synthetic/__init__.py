@@ -23,6 +23,13 @@ class SyntheticHead:
     labels: sitk.Image
     landmarks: dict[str, np.ndarray]
 
+    def dice(self, truth: "SyntheticHead", value: int) -> float:
+        ours, true = (sitk.GetArrayViewFromImage(head.labels) == value for head in (self, truth))
+        return float(2 * (ours & true).sum() / (ours.sum() + true.sum()))
+
+    def landmark_errors(self, truth: "SyntheticHead") -> np.ndarray:
+        return np.array([np.linalg.norm(self.landmarks[name] - point) for name, point in truth.landmarks.items()])
+
 
 def synthetic_pair(seed: int = 0, spacing: float = 1.0) -> tuple[SyntheticHead, SyntheticHead]:
     """A reference, and a target with another shape, pose, grey scale and noise. `spacing` is the voxel size in mm."""

@@ -1,0 +1,1 @@
+"""Reading and writing users' files. Nothing here needs numba, and every refusal is an InputError naming the file."""

@@ -1,0 +1,50 @@
+"""Whether NIfTI and GIPL files hold all their voxels. ITK fills a cut-off one with zeros and says nothing."""
+
+import gzip
+import math
+import zlib
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from ..errors import InputError
+
+_GIPL_HEADER_BYTES = 256
+_MOST_COMPRESSION = 1032  # of the deflate method
+
+
+def promised_bytes(header: sitk.ImageFileReader) -> int:
+    """The length, once unpacked, that the header promises; 0 for formats whose readers check it themselves."""
+    voxels = math.prod(header.GetSize())
+    if header.GetImageIO() == "NiftiImageIO":
+        start = max(348, int(float(header.GetMetaData("vox_offset"))))
+        return start + voxels * int(header.GetMetaData("bitpix")) // 8
+    if header.GetImageIO() == "GiplImageIO":
+        return _GIPL_HEADER_BYTES + voxels * sitk.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent()
+    return 0
+
+
+def check_length(path: Path, promised: int) -> None:
+    """Refuse, without unpacking it, a file that is too small for its promise."""
+    if path.stat().st_size * (_MOST_COMPRESSION if _is_packed(path) else 1) < promised:
+        raise InputError("is cut off: it is shorter than its header says")
+
+
+def check_unpacked(path: Path, promised: int) -> None:
+    """Refuse a compressed file that ends early or fails its checksum."""
+    if not promised or not _is_packed(path):
+        return
+    length = 0
+    try:
+        with gzip.open(path) as stream:
+            while length <= 2 * promised and (block := stream.read(1 << 22)):
+                length += len(block)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        length = 0
+    if length < promised:
+        raise InputError("is cut off or damaged: it does not unpack to what its header says")
+
+
+def _is_packed(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(2) == b"\x1f\x8b"

@@ -1,0 +1,171 @@
+"""Scans and other images, in the formats that SimpleITK reads and writes."""
+
+import errno
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from ..errors import InputError
+from ..grid import Grid
+from ..limits import MAX_VOXELS, check_limit
+from .completeness import check_length, check_unpacked, promised_bytes
+from .faults import SHEARED_NIFTI, itk_failure_means, naming
+
+_FORMATS = {
+    ".seg.nrrd": "NRRD",
+    ".nrrd": "NRRD",
+    ".nhdr": "NRRD",
+    ".nii.gz": "NIfTI",
+    ".nii": "NIfTI",
+    ".mha": "MetaImage",
+    ".mhd": "MetaImage",
+    ".gipl.gz": "GIPL",
+    ".gipl": "GIPL",
+}
+_ITK_NAMES = {"NRRD": "NrrdImageIO", "NIfTI": "NiftiImageIO", "MetaImage": "MetaImageIO", "GIPL": "GiplImageIO"}
+_STRAIGHT = 5e-4  # the largest cosine between axes that count as square: 0.1 mm across a head
+
+
+def image_suffix(path: Path | str) -> str:
+    """The ending that tells an image file's format, in lower case; empty for any other name."""
+    return next((suffix for suffix in _FORMATS if str(path).lower().endswith(suffix)), "")
+
+
+def read_scan(path: Path | str, series: int | None = None) -> sitk.Image:
+    """Read an image file, a multi-frame DICOM file or a DICOM folder. Nothing of the header but the grid is kept.
+
+    `series` chooses among several in a folder, by the number that the refusal to guess lists.
+    """
+    path = Path(path)
+    with naming(path):
+        if _is_dicom(path):
+            from .dicom import find_series
+
+            return find_series(path, series).read()
+        scan = read_voxels(_scan_header(path))
+    for key in scan.GetMetaDataKeys():
+        scan.EraseMetaData(key)
+    return scan
+
+
+def check_scan(path: Path | str, series: int | None = None) -> None:
+    """Refuse what `read_scan` would, as far as headers tell."""
+    path = Path(path)
+    with naming(path):
+        if _is_dicom(path):
+            from .dicom import find_series
+
+            find_series(path, series).grid()
+        else:
+            _scan_header(path)
+
+
+def read_header(path: Path) -> sitk.ImageFileReader:
+    """The checked header of a 3D image file. The caller names the file."""
+    with path.open("rb") as stream:
+        if not stream.read(1):
+            raise InputError("is empty")
+    kind = _FORMATS.get(image_suffix(path))
+    if not kind:
+        raise InputError("is not named as a NIfTI, NRRD, MetaImage or GIPL file")
+    header = sitk.ImageFileReader()
+    header.SetImageIO(_ITK_NAMES[kind])
+    header.SetFileName(str(path))
+    with itk_failure_means(f"is not the {kind} file that its name says, or its header is damaged"):
+        header.ReadImageInformation()
+    if header.GetDimension() != 3:
+        what = "a single slice" if header.GetDimension() < 3 else f"a {header.GetDimension()}D image"
+        raise InputError(f"is {what}; a 3D image is needed")
+    check_limit(math.prod(header.GetSize()), MAX_VOXELS, "voxels")
+    _check_geometry(header)
+    check_length(path, promised_bytes(header))
+    return header
+
+
+def read_voxels(header: sitk.ImageFileReader) -> sitk.Image:
+    """The image behind a header from `read_header`."""
+    with ThreadPoolExecutor(1) as pool, itk_failure_means("is cut off or damaged: its voxels cannot all be read"):
+        unpacking = pool.submit(check_unpacked, Path(header.GetFileName()), promised_bytes(header))
+        image = header.Execute()
+        unpacking.result()
+    return image
+
+
+def suffix_that_holds(grid: Grid, suffix: str) -> str:
+    """`suffix`, or NRRD's if that format would lose the grid: GIPL stores no directions, and ITK's NIfTI no shear."""
+    axes, kind = grid.to_world[:3, :3], _FORMATS[suffix]
+    turned = not np.allclose(axes / grid.spacing, np.eye(3), atol=_STRAIGHT)
+    return ".nrrd" if (kind == "GIPL" and turned) or (kind == "NIfTI" and _is_sheared(axes)) else suffix
+
+
+def write_image(image: sitk.Image, path: Path | str) -> None:
+    """Write an image and read it back, since several of ITK's writers say nothing of a full disk."""
+    path, suffix = Path(path), image_suffix(path)
+    if not suffix or suffix_that_holds(Grid.of(image), suffix) != suffix:
+        raise InputError(f"{path.name}: this format cannot hold the image's grid; use .nrrd")
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+        read_voxels(read_header(path))
+    except (RuntimeError, InputError):
+        raise _not_written(path) from None
+
+
+def write_transform(transform: sitk.Transform, path: Path) -> None:
+    """Write an ITK transform and read it back."""
+    try:
+        sitk.WriteTransform(transform, str(path))
+        sitk.ReadTransform(str(path))
+    except RuntimeError:
+        raise _not_written(path) from None
+
+
+def write_picture(pixels: np.ndarray, path: Path) -> None:
+    """Write 8-bit RGB pixels, of shape (rows, columns, 3), as PNG."""
+    try:
+        sitk.WriteImage(sitk.GetImageFromArray(pixels, isVector=True), str(path), useCompression=True)
+    except RuntimeError:
+        raise _not_written(path) from None
+
+
+def _not_written(path: Path) -> OSError:
+    return OSError(errno.EIO, f"{path.name} could not be written in full; is the disk full?")
+
+
+def _is_dicom(path: Path) -> bool:
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+    return path.is_dir() or not image_suffix(path)
+
+
+def _scan_header(path: Path) -> sitk.ImageFileReader:
+    header = read_header(path)
+    if header.GetNumberOfComponents() > 1:
+        raise InputError("is a colour or 4D image, with several values in each voxel; a grey 3D scan is needed")
+    if min(header.GetSize()) < 2:
+        raise InputError("is a single slice; a 3D scan is needed")
+    return header
+
+
+def _check_geometry(header: sitk.ImageFileReader) -> None:
+    axes = np.reshape(header.GetDirection(), (3, 3))
+    numbers = [*axes.ravel(), *header.GetSpacing(), *header.GetOrigin()]
+    if (
+        not np.isfinite(numbers).all()
+        or 0 in (*header.GetSpacing(), *header.GetSize())
+        or abs(np.linalg.det(axes)) < 0.1
+    ):
+        raise InputError("has a damaged header: its voxel size or directions are impossible")
+    # ITK would fall back on the header's second, straight, matrix.
+    if header.GetImageIO() == "NiftiImageIO" and int(header.GetMetaData("sform_code")) > 0:
+        rows = [header.GetMetaData(f"srow_{axis}").split()[:3] for axis in "xyz"]
+        if _is_sheared(np.array(rows, float)):
+            raise InputError(SHEARED_NIFTI)
+
+
+def _is_sheared(axes: np.ndarray) -> bool:
+    lengths = np.linalg.norm(axes, axis=0)
+    return bool((np.abs(np.triu(axes.T @ axes, 1)) > _STRAIGHT * np.outer(lengths, lengths)).any())

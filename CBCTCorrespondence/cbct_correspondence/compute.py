@@ -1,0 +1,56 @@
+"""Compiled kernels, and running them on all cores.
+
+Kernels release the GIL and are spread over plain threads. Unlike numba's `prange` this nests, also spreads the numpy
+work between kernels, compiles faster, and is safe to call from several threads. No result depends on the thread count.
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+
+# Full fastmath would assume that there is no NaN, which marks what lies outside a field of view.
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "afn"}, "error_model": "numpy"}
+kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
+inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OPTIONS)
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_pool = ThreadPoolExecutor(max(THREADS - 1, 1), "cbct-correspondence")
+
+
+def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """`work` of each item, in order. The caller works too, so that nested calls cannot starve."""
+    items = list(items)
+    results: list[Any] = [None] * len(items)
+    waiting, lock = list(enumerate(items))[::-1], threading.Lock()
+
+    def drain() -> None:
+        try:
+            while True:
+                with lock:
+                    if not waiting:
+                        return
+                    at, item = waiting.pop()
+                results[at] = work(item)
+        finally:
+            with lock:
+                waiting.clear()
+
+    helpers = [_pool.submit(drain) for _ in range(min(THREADS, len(items)) - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
+
+
+def over_range(compiled: Callable[..., Any], count: int, *arguments: Any, least: int = 1) -> None:
+    """Call `compiled(start, stop, *arguments)` on pieces of `range(count)`, each at least `least` long."""
+    pieces = max(min(4 * THREADS, count // least), 1) if THREADS > 1 else 1
+    edges = np.linspace(0, count, pieces + 1).astype(int).tolist()
+    in_parallel(lambda at: compiled(edges[at], edges[at + 1], *arguments), range(pieces))

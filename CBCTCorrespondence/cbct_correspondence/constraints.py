@@ -1,0 +1,61 @@
+"""Bending a mapping through landmarks that the user has corrected."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .confidence import Confidence
+from .grid import apply_affine
+from .limits import check_limit
+from .mapping import Mapping
+from .motion import Motion
+from .volume import Volume
+
+MAX_CORRECTIONS = 500
+_REACH = 12.0  # How far errors stay alike, in units of the scale
+_PLACING_ERROR = 0.3
+
+
+def constrained(
+    mapping: Mapping, confidence: Confidence, here: np.ndarray, there: np.ndarray
+) -> tuple[Mapping, Confidence]:
+    """Interpolate the corrections as a Gaussian process, each within the part that it lies on."""
+    check_limit(len(here), MAX_CORRECTIONS, "corrected landmarks")
+    if not len(here):
+        return mapping, confidence
+    # A correction that is large for its reach would fold the field.
+    reach = max(_REACH * mapping.scale, 1.5 * np.linalg.norm(there - mapping.forward(here), axis=1).max())
+    owner = mapping.owners(here)[0]
+    parts = tuple(
+        replace(part, motion=_through(part.motion, here[owner == number], there[owner == number], reach))
+        for number, part in enumerate(mapping.parts)
+    )
+    errors = confidence.errors
+    nearest = cdist(errors.grid.points().reshape(-1, 3), here).min(1).reshape(errors.grid.shape)
+    unexplained = np.sqrt(1 - _likeness(np.maximum(nearest - errors.grid.spacing.min(), 0), reach / 2) ** 2)
+    lowered = np.minimum(errors.values, np.maximum(errors.values * unexplained, _PLACING_ERROR * mapping.scale))
+    return (
+        replace(mapping, shared=_through(mapping.shared, here, there, reach), parts=parts),
+        replace(confidence, errors=Volume(lowered.astype(np.float32), errors.grid)),
+    )
+
+
+def _likeness(distance: np.ndarray, reach: float) -> np.ndarray:
+    """The Matern 3/2 covariance: smooth, yet it does not swing between close points that disagree."""
+    return (1 + np.sqrt(3) * distance / reach) * np.exp(-np.sqrt(3) * distance / reach)
+
+
+def _through(motion: Motion, here: np.ndarray, there: np.ndarray, reach: float) -> Motion:
+    if not len(here):
+        return motion
+    pull = np.linalg.inv(motion.matrix)
+    misses = apply_affine(pull, there) - apply_affine(pull, motion.forward(here))
+    nodes = motion.grid.points()
+    bumps = [_likeness(np.linalg.norm(nodes - point, axis=-1), reach).astype(np.float32) for point in here]
+    # As the field will interpolate them, so that the landmarks are met exactly.
+    at_points = np.column_stack([Volume(bump, motion.grid).at(here, None) for bump in bumps])
+    amounts = np.linalg.solve(at_points + 1e-5 * np.eye(len(here)), misses).astype(np.float32)
+    return replace(
+        motion, field=motion.field + sum(bump[..., None] * amount for bump, amount in zip(bumps, amounts, strict=True))
+    )

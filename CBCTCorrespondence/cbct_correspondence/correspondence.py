@@ -1,0 +1,174 @@
+"""The result of matching two scans."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from .carrying import Route, carry, sample_points
+from .compute import in_parallel
+from .confidence import Confidence
+from .constraints import constrained
+from .errors import InputError
+from .grid import Grid, apply_affine
+from .mapping import Mapping
+from .matching import SupervoxelMatches
+from .segments import Segment, paint, segments_of
+from .storage import read_record, write_record
+from .volume import lattice_over
+
+_EXPORT_SPACING = 2.0
+
+
+@dataclass(frozen=True)
+class SegmentAssessment:
+    """How far a carried segment is expected to be off on average, and how much of it lies outside the target."""
+
+    expected_error_mm: float
+    share_outside: float
+
+
+@dataclass(frozen=True, eq=False)
+class Correspondence:
+    """Where each point of a reference scan lies in a target scan. It never changes: `corrected` gives another one.
+
+    Get one from `match` or `Correspondence.load`. Points are LPS mm.
+    """
+
+    reference_grid: Grid
+    target_grid: Grid
+    mapping: Mapping
+    confidence: Confidence
+    matches: SupervoxelMatches
+    inverted: bool = False  # Whether the three above run from `target_grid` to `reference_grid`.
+
+    @property
+    def verdict(self) -> str:
+        """`"good"` or `"doubtful"`."""
+        return "good" if self.confidence.good else "doubtful"
+
+    @property
+    def reason(self) -> str:
+        """One sentence on the verdict."""
+        return self.confidence.reason
+
+    def transfer_points(self, points: ArrayLike) -> np.ndarray:
+        """Where points of shape (..., 3) lie in the target, even if that is beyond its edge. NaN stays NaN."""
+        flat = _checked(points)
+        found, placed = np.full_like(flat, np.nan), np.isfinite(flat).all(1)
+        found[placed] = self.mapping.backward(flat[placed])[0] if self.inverted else self.mapping.forward(flat[placed])
+        return found.reshape(np.shape(points))
+
+    def transfer_segments(self, segments: Sequence[Segment]) -> list[Segment]:
+        """The segments on crops of the target's grid, in the same order. One that misses the target is empty."""
+
+        def carried(segment: Segment) -> Segment:
+            mask, grid = carry(segment, self._route(segment), self.target_grid)
+            return replace(segment, mask=mask, grid=grid)
+
+        return in_parallel(carried, segments)
+
+    def transfer_labels(self, labels: sitk.Image) -> sitk.Image:
+        """A label image of the reference, on the target's grid."""
+        segments = segments_of(labels)
+        check_on(self.reference_grid, segments)
+        dtype = sitk.GetArrayViewFromImage(labels).dtype
+        return self.target_grid.image(paint(self.transfer_segments(segments), self.target_grid, dtype))
+
+    def expected_error(self, points: ArrayLike) -> np.ndarray:
+        """For reference points of shape (..., 3), the distance in mm by which `transfer_points` is expected to miss."""
+        flat = _checked(points)
+        origins = self.transfer_points(flat) if self.inverted else flat
+        return self.confidence.at(origins).reshape(np.shape(points)[:-1])
+
+    def error_map(self) -> sitk.Image:
+        """The expected error in mm, on a coarse grid over the target."""
+        grid = lattice_over(self.target_grid, self.confidence.errors.grid.spacing.min())
+        return grid.image(self.inverse().expected_error(grid.points()).astype(np.float32))
+
+    def assess_segment(self, segment: Segment) -> SegmentAssessment:
+        """Figures for a segment of the reference; zeros for an empty one."""
+        points = sample_points(segment)
+        if not len(points):
+            return SegmentAssessment(0.0, 0.0)
+        inside = self.target_grid.contains(self.transfer_points(points))
+        errors = self.expected_error(points[inside] if inside.any() else points)
+        return SegmentAssessment(float(errors.mean()), float(1 - inside.mean()))
+
+    def inverse(self) -> Self:
+        """The same correspondence, from the target to the reference."""
+        return replace(
+            self, reference_grid=self.target_grid, target_grid=self.reference_grid, inverted=not self.inverted
+        )
+
+    def corrected(self, reference_points: ArrayLike, target_points: ArrayLike) -> Self:
+        """A correspondence that takes these points exactly there, and their surroundings along with them."""
+        here, there = _checked(reference_points), _checked(target_points)
+        if here.shape != there.shape or not np.isfinite([here, there]).all():
+            raise InputError("each corrected landmark needs one position in the reference and one in the target")
+        if self.inverted:
+            here, there = there, here
+        mapping, confidence = constrained(self.mapping, self.confidence, here, there)
+        return replace(self, mapping=mapping, confidence=confidence)
+
+    def supervoxel_pictures(self) -> tuple[sitk.Image, sitk.Image]:
+        """Label images over reference and target, in which matching supervoxels of bone share a value."""
+        first, second = self.matches.pictures()
+        return (second, first) if self.inverted else (first, second)
+
+    def to_transform(self) -> sitk.CompositeTransform:
+        """Takes target points to reference points, as ITK resamples; in Slicer it moves the reference onto the target.
+
+        It is one field, so it blurs the step between segments that slide or part.
+        """
+        matrix = self.mapping.shared.matrix if self.inverted else np.linalg.inv(self.mapping.shared.matrix)
+        grid = lattice_over(self.target_grid, _EXPORT_SPACING * self.mapping.scale, border=2)
+        nodes = grid.points()
+        origins = apply_affine(np.linalg.inv(matrix), self.inverse().transfer_points(nodes))
+        linear = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
+        return sitk.CompositeTransform([linear, sitk.DisplacementFieldTransform(grid.image(origins - nodes))])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one `.npz` file."""
+        write_record(path, "correspondence", self)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return read_record(path, "correspondence", cls)
+
+    def _route(self, segment: Segment) -> Route:
+        mapping, points = self.mapping, sample_points(segment, 500)
+        part = mapping.part_holding(mapping.backward(points)[0] if self.inverted else points) if len(points) else None
+        if part or not mapping.parts:
+            motion = part.motion if part else mapping.shared
+            there, back, step = motion.forward, motion.backward, 2 * mapping.scale
+            return Route(back, there, step) if self.inverted else Route(there, back, step)
+        if self.inverted:
+            return Route(self.transfer_points, mapping.forward, mapping.scale)
+
+        def origins(places: np.ndarray) -> np.ndarray:
+            found, reached = mapping.backward(places)
+            return np.where(reached[:, None], found, np.nan)
+
+        return Route(mapping.forward, origins, mapping.scale)
+
+
+load = Correspondence.load
+
+
+def check_on(reference: Grid, segments: Sequence[Segment]) -> None:
+    """Refuse segments that were not drawn on this scan."""
+    points = [sample_points(segment, 500) for segment in segments]
+    if any(map(len, points)) and reference.contains(np.concatenate(points)).mean() < 0.5:
+        raise InputError("the labels do not lie on the reference scan: most of them are outside it")
+
+
+def _checked(points: ArrayLike) -> np.ndarray:
+    array = np.asarray(points, float)
+    if array.size and array.shape[-1:] != (3,):
+        raise InputError(f"points must have three coordinates each, but their shape is {array.shape}")
+    return array.reshape(-1, 3)

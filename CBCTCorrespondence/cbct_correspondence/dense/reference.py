@@ -1,0 +1,41 @@
+"""The reference's patches, cut once and kept for every target."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..grid import Grid
+from ..territories import Territory
+from ..working import Pyramid
+from .patches import SIDE, Patches, centres_of, cut_patches, survey
+
+_BONE_NEARBY = {8: 1.15, 4: 1.25, 2: 1.35, 1: 1.45}
+"""By level, the grey that a patch must reach. Thin bone fades as voxels grow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """All bone in a scan, or one segment's territory."""
+
+    pyramid: Pyramid
+    territory: Territory | None = None
+    _cut: dict[tuple[int, int], Patches] = field(default_factory=dict)
+
+    def patches(self, level: int, stride: int) -> Patches:
+        if (level, stride) not in self._cut:
+            self._cut[level, stride] = self._cut_patches(level, stride)
+        return self._cut[level, stride]
+
+    def nodes(self, spacing: int) -> Grid:
+        """Nodes for a field over the region, `spacing` finest voxels apart."""
+        return (self.territory.mask if self.territory else self.pyramid[1]).grid.strided(spacing)
+
+    def _cut_patches(self, level: int, stride: int) -> Patches:
+        volume = self.pyramid[level]
+        if self.territory is None:
+            corners, _, brightest = survey(volume, tuple(slice(0, n) for n in volume.grid.shape), stride)
+            return cut_patches(volume, corners[brightest > _BONE_NEARBY[level]])
+        mask = self.territory.mask if level == 1 else self.territory.mask.resized(level * self.pyramid.scale)
+        box = volume.grid.box_around(mask.grid.corners(), SIDE / 2 * level * self.pyramid.scale)
+        corners = survey(volume, box, stride)[0]
+        return cut_patches(volume, corners[mask.at(centres_of(volume, corners), 0) > 0.1], mask)

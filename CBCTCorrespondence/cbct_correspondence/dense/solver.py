@@ -1,0 +1,201 @@
+"""Reconcile local wishes to move: by one rigid or affine motion, or by a smooth field."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..compute import kernel
+from ..grid import Grid, affine
+from ..interpolation import F32, cell
+
+_UPPER = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Springs:
+    """At each point a cost of d' stiffness d / 2 - force' d for moving by d mm in the reference."""
+
+    points: np.ndarray
+    stiffness: np.ndarray
+    force: np.ndarray
+
+    def __add__(self, other: "Springs") -> "Springs":
+        pairs = ((self.points, other.points), (self.stiffness, other.stiffness), (self.force, other.force))
+        return Springs(*(np.concatenate(pair) for pair in pairs))
+
+
+def linear_step(springs: Springs, strain_cost: float) -> np.ndarray:
+    """The affine step of least cost, as a 4 x 4 matrix. An infinite `strain_cost` makes it rigid."""
+    centre = springs.points.mean(0)
+    radius = np.sqrt(((springs.points - centre) ** 2).sum(1).mean()) + 1e-9
+    normal, pull = _linear_system((springs.points - centre) / radius, springs.stiffness, springs.force)
+    basis = _RIGID if np.isinf(strain_cost) else np.hstack([_RIGID, _STRAIN])
+    normal, pull = basis.T @ normal @ basis, basis.T @ pull
+    costs = np.r_[[1e-3] * 6, [strain_cost] * 6][: len(pull)] * np.trace(normal) / len(pull) + 1e-12
+    step = np.linalg.solve(normal + np.diag(costs), pull)
+    strain = (basis[:, 6:] @ step[6:]).reshape(3, 4)[:, :3] / radius
+    linear = Rotation.from_rotvec(step[3:6] / radius).as_matrix() @ (np.eye(3) + strain)
+    return affine(linear, centre + step[:3] - linear @ centre)
+
+
+def _generators() -> tuple[np.ndarray, np.ndarray]:
+    """Shifts and turns, then strains, each as a flattened 3 x 4 matrix in a column."""
+    unit = np.eye(3)
+    shifts = [np.column_stack([np.zeros((3, 3)), axis]) for axis in unit]
+    turns = [np.column_stack([np.cross(axis, unit).T, np.zeros(3)]) for axis in unit]
+    strains = [np.outer(unit[a], np.r_[unit[b], 0]) + np.outer(unit[b], np.r_[unit[a], 0]) for a, b in _UPPER]
+    return np.reshape(shifts + turns, (6, 12)).T, np.reshape([s / np.linalg.norm(s) for s in strains], (6, 12)).T
+
+
+_RIGID, _STRAIN = _generators()
+
+
+def field_step(
+    springs: Springs, grid: Grid, strained: np.ndarray, stretch: float, bend: float, damping: float, iterations: int
+) -> np.ndarray:
+    """The step [z, y, x, 3] that minimises the springs' cost plus the roughness of `strained` + step."""
+    system = np.zeros((*grid.shape, 9), np.float32)
+    _spread(grid.index(springs.points), springs.stiffness, springs.force, system)
+    system, start = (
+        np.ascontiguousarray(np.moveaxis(array, -1, 0)).reshape(array.shape[-1], -1) for array in (system, strained)
+    )
+    # Links to the next node along x, y and z; none across the border.
+    links = np.ones((3, *grid.shape), np.float32)
+    links[0, :, :, -1] = links[1, :, -1] = links[2, -1] = 0
+    strides = np.array([1, grid.shape[2], grid.shape[1] * grid.shape[2]])
+    step = _conjugate_gradients(
+        system, start, links.reshape(3, -1), strides, F32(stretch), F32(bend), F32(damping), iterations
+    )
+    return np.ascontiguousarray(step.T).reshape(strained.shape)
+
+
+@kernel
+def _linear_system(points: np.ndarray, stiffness: np.ndarray, force: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    normal, pull, place = np.zeros((12, 12)), np.zeros(12), np.ones(4)
+    for n in range(len(points)):
+        place[0], place[1], place[2] = points[n, 0], points[n, 1], points[n, 2]
+        for a in range(3):
+            for i in range(4):
+                pull[4 * a + i] += force[n, a] * place[i]
+                for b in range(3):
+                    for j in range(4):
+                        normal[4 * a + i, 4 * b + j] += stiffness[n, a, b] * place[i] * place[j]
+    return normal, pull
+
+
+@kernel
+def _spread(places: np.ndarray, stiffness: np.ndarray, force: np.ndarray, system: np.ndarray) -> None:
+    for n in range(len(places)):
+        i, x = cell(places[n, 0], system.shape[2])
+        j, y = cell(places[n, 1], system.shape[1])
+        k, z = cell(places[n, 2], system.shape[0])
+        s = stiffness[n]
+        terms = (s[0, 0], s[0, 1], s[0, 2], s[1, 1], s[1, 2], s[2, 2], force[n, 0], force[n, 1], force[n, 2])
+        for corner in range(8):
+            a, b, c = corner & 1, corner >> 1 & 1, corner >> 2
+            share = (x if a else F32(1) - x) * (y if b else F32(1) - y) * (z if c else F32(1) - z)
+            node = system[k + c, j + b, i + a]
+            for term in range(9):
+                node[term] += share * terms[term]
+
+
+@kernel
+def _laplacian(
+    values: np.ndarray, links: np.ndarray, strides: np.ndarray, flow: np.ndarray, result: np.ndarray
+) -> None:
+    for n in range(len(result)):
+        result[n] = 0
+    for axis in range(3):
+        link, ahead, receiving = links[axis], values[strides[axis] :], result[strides[axis] :]
+        for n in range(len(ahead)):
+            flow[n] = link[n] * (values[n] - ahead[n])
+            result[n] += flow[n]
+        for n in range(len(ahead)):
+            receiving[n] -= flow[n]
+
+
+@kernel
+def _roughness(
+    field: np.ndarray,
+    links: np.ndarray,
+    strides: np.ndarray,
+    stretch: float,
+    bend: float,
+    work: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """The gradient of the field's stretching and bending energy."""
+    once, flow = work[0], work[1]
+    for axis in range(3):
+        total = result[axis]
+        _laplacian(field[axis], links, strides, flow, once)
+        _laplacian(once, links, strides, flow, total)
+        for n in range(len(total)):
+            total[n] = stretch * once[n] + bend * total[n]
+
+
+@kernel
+def _add_product(symmetric: np.ndarray, vectors: np.ndarray, total: np.ndarray) -> np.float32:
+    """Add each node's 3 x 3 matrix times its vector, and give the dot product of vectors and total."""
+    x, y, z, dot = vectors[0], vectors[1], vectors[2], F32(0)
+    for axis in range(3):
+        a, b, c = symmetric[axis], symmetric[axis + 1 + (axis > 0)], symmetric[axis + 2 + (axis > 0)]
+        line, own = total[axis], vectors[axis]
+        for n in range(len(line)):
+            line[n] += a[n] * x[n] + b[n] * y[n] + c[n] * z[n]
+            dot += line[n] * own[n]
+    return dot
+
+
+@kernel
+def _conjugate_gradients(
+    system: np.ndarray,
+    start: np.ndarray,
+    links: np.ndarray,
+    strides: np.ndarray,
+    stretch: float,
+    bend: float,
+    damping: float,
+    iterations: int,
+) -> np.ndarray:
+    count = system.shape[1]
+    inverse, work = np.empty((6, count), np.float32), np.empty((2, count), np.float32)
+    own = F32(6) * stretch + F32(42) * bend
+    for n in range(count):
+        for term in (0, 3, 5):
+            system[term, n] += damping
+        a, b, c = system[0, n] + own, system[1, n], system[2, n]
+        d, e, f = system[3, n] + own, system[4, n], system[5, n] + own
+        scale = F32(1) / (a * (d * f - e * e) + b * (c * e - b * f) + c * (b * e - c * d))
+        inverse[0, n], inverse[1, n], inverse[2, n] = (
+            (d * f - e * e) * scale,
+            (c * e - b * f) * scale,
+            (b * e - c * d) * scale,
+        )
+        inverse[3, n], inverse[4, n], inverse[5, n] = (
+            (a * f - c * c) * scale,
+            (b * c - a * e) * scale,
+            (a * d - b * b) * scale,
+        )
+    vectors = np.zeros((4, 3, count), np.float32)
+    step, residual, direction, image = vectors[0], vectors[1], vectors[2], vectors[3]
+    s, r, p, q = step.reshape(-1), residual.reshape(-1), direction.reshape(-1), image.reshape(-1)
+    _roughness(start, links, strides, stretch, bend, work, residual)
+    force = system[6:].reshape(-1)
+    for n in range(len(r)):
+        r[n] = force[n] - r[n]
+    previous = F32(1)
+    for _ in range(iterations):
+        size = _add_product(inverse, residual, image)
+        if not size > 1e-12:
+            break
+        for n in range(len(p)):
+            p[n] = q[n] + size / previous * p[n]
+        _roughness(direction, links, strides, stretch, bend, work, image)
+        length, previous = size / _add_product(system, direction, image), size
+        for n in range(len(p)):
+            s[n] += length * p[n]
+            r[n] -= length * q[n]
+            q[n] = 0
+    return step

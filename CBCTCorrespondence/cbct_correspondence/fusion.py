@@ -1,0 +1,85 @@
+"""Several references for one target, fused by how well each agrees with the target and with the others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .correspondence import Correspondence
+from .errors import InputError
+from .grid import Grid
+from .segments import Segment, box_on
+from .volume import Volume
+
+_SLACK = 0.5  # In units of the scale: keeps one very sure reference from silencing the rest.
+
+
+def fuse_points(
+    correspondences: Sequence[Correspondence], points: Sequence[ArrayLike]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions (n, 3) in the target and expected errors (n,), from each reference's own (n, 3) positions.
+
+    A row of NaN marks a landmark that a reference lacks.
+    """
+    _common_grid(correspondences)
+    pairs = list(zip(correspondences, points, strict=True))
+    places = np.array([found.transfer_points(own) for found, own in pairs])
+    errors = np.array([found.expected_error(own) for found, own in pairs])
+    given = np.isfinite(places).all(2)
+    places, errors = np.nan_to_num(places), np.where(given, errors, 1)
+    trust = given * _standing(correspondences)[:, None] / errors**2
+    trust[:, ~given.any(0)] = np.nan
+    weights = trust / trust.sum(0)
+    for _ in range(10):
+        fused = (weights[..., None] * places).sum(0)
+        misses = np.linalg.norm(places - fused, axis=2)
+        weights = trust / (1 + (misses / (2 * errors)) ** 2)
+        weights /= weights.sum(0)
+    # The references' errors are partly the target's own, and so do not all average out.
+    shared = (weights * errors).sum(0) ** 2 * (1 + (weights**2).sum(0)) / 2
+    return fused, np.sqrt(shared + (weights**2 * misses**2).sum(0))
+
+
+def fuse_segments(correspondences: Sequence[Correspondence], segments: Sequence[Sequence[Segment]]) -> list[Segment]:
+    """One segment on the target for each name, by a vote among the references that have it and show the place."""
+    grid = _common_grid(correspondences)
+    voters: dict[tuple[str, int], list[tuple[Correspondence, float, Segment]]] = {}
+    for found, standing, own in zip(correspondences, _standing(correspondences), segments, strict=True):
+        names = [segment.name for segment in own]
+        for at, segment in enumerate(found.transfer_segments(own)):
+            voters.setdefault((segment.name, names[:at].count(segment.name)), []).append((found, standing, segment))
+    return [_voted(group, grid) for group in voters.values()]
+
+
+def _common_grid(correspondences: Sequence[Correspondence]) -> Grid:
+    if not correspondences:
+        raise InputError("fusion needs at least one reference")
+    grid = correspondences[0].target_grid
+    for other in correspondences:
+        if other.target_grid.shape != grid.shape or not np.allclose(other.target_grid.to_world, grid.to_world):
+            raise InputError("only correspondences with the same target can be fused")
+    return grid
+
+
+def _standing(correspondences: Sequence[Correspondence]) -> np.ndarray:
+    return np.array([1.0 if found.verdict == "good" else 0.2 for found in correspondences])
+
+
+def _voted(voters: list[tuple[Correspondence, float, Segment]], target: Grid) -> Segment:
+    present = [voter for voter in voters if voter[2].mask.any()]
+    if len(present) < 2:
+        return (present or voters)[0][2]
+    grid = target.crop(target.box_around(np.vstack([segment.grid.corners() for _, _, segment in present])))
+    balance = np.zeros(grid.shape, np.float32)
+    for found, standing, segment in present:
+        scale = found.mapping.scale
+        lattice = grid.strided(np.maximum(4 * scale // grid.spacing, 1).astype(int))
+        origins = found.inverse().transfer_points(lattice.points())
+        weights = (
+            standing * found.reference_grid.contains(origins) / (found.expected_error(origins) + _SLACK * scale) ** 2
+        )
+        vote = np.full(grid.shape, -1, np.float32)
+        vote[box_on(grid, segment)][segment.mask] = 1
+        balance += vote * Volume(weights.astype(np.float32), lattice).onto(grid).values
+    return replace(voters[0][2], mask=balance > 0, grid=grid)

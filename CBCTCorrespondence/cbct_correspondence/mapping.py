@@ -1,0 +1,87 @@
+"""The whole mapping from reference to target: one shared motion, and one for each segment that moves on its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .grid import apply_affine
+from .motion import Motion
+from .volume import Volume
+
+HELD, RELEASED = 2.0, 5.0
+"""A part carries what lies within the first distance of it, and has no say beyond the second. In units of the scale."""
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A segment's own motion, and the distance from the segment in units of the scale."""
+
+    motion: Motion
+    distance: Volume
+    rigid: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Mapping:
+    """A point follows the nearest part, the earlier one in a tie, and fades into the shared motion away from it."""
+
+    shared: Motion
+    parts: tuple[Part, ...]
+    scale: float
+
+    def owners(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For (n, 3) reference points the nearest part (-1 for none), and its say from 0 to 1."""
+        owner, nearest = np.full(len(points), -1), np.full(len(points), RELEASED, np.float32)
+        for number, part in enumerate(self.parts):
+            distance = part.distance.at(points, RELEASED)
+            nearer = distance < nearest
+            owner[nearer], nearest[nearer] = number, distance[nearer]
+        return owner, np.minimum((RELEASED - nearest) / (RELEASED - HELD), 1)
+
+    def forward(self, points: np.ndarray) -> np.ndarray:
+        found = self.shared.forward(points)
+        owner, say = self.owners(points)
+        for number, part in enumerate(self.parts):
+            own = np.flatnonzero(owner == number)
+            found[own] += say[own, None] * (part.motion.forward(points[own]) - found[own])
+        return found
+
+    def backward(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where (n, 3) target points come from, and whether anything does: pieces that part leave a gap."""
+        found = self.shared.backward(points)
+        nearest = np.full(len(points), RELEASED, np.float32)
+        for part in self.parts:
+            near = np.flatnonzero(self._reached_by(part, points))
+            origins = part.motion.backward(points[near])
+            distance = part.distance.at(origins, RELEASED)
+            nearer = distance < np.minimum(nearest[near], (HELD + RELEASED) / 2)
+            found[near[nearer]], nearest[near[nearer]] = origins[nearer], distance[nearer]
+        return self._polished(found, points)
+
+    def _reached_by(self, part: Part, points: np.ndarray) -> np.ndarray:
+        grid = part.distance.grid
+        places = part.motion.forward(grid.strided(6).points()).reshape(-1, 3)
+        return np.all((points >= places.min(0)) & (points <= places.max(0)), axis=1)
+
+    def _polished(self, found: np.ndarray, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where motions fade into each other, no single one has the answer: iterate, keeping what improves."""
+        pull = np.linalg.inv(self.shared.matrix)
+        pull[:3, 3] = 0
+        misses = goals - self.forward(found)
+        sizes, steps = np.linalg.norm(misses, axis=1), np.ones(len(goals))
+        for _ in range(20):
+            unsolved = np.flatnonzero((sizes > 0.01 * self.scale) & (steps > 0.1))
+            if not len(unsolved):
+                break
+            tried = found[unsolved] + steps[unsolved, None] * apply_affine(pull, misses[unsolved])
+            miss = goals[unsolved] - self.forward(tried)
+            size = np.linalg.norm(miss, axis=1)
+            better = size < sizes[unsolved]
+            steps[unsolved] *= np.where(better, 1.2, 0.4)
+            at = unsolved[better]
+            found[at], misses[at], sizes[at] = tried[better], miss[better], size[better]
+        return found, sizes < self.scale
+
+    def part_holding(self, points: np.ndarray) -> Part | None:
+        """The first part that nearly all of these reference points lie in."""
+        return next((part for part in self.parts if np.mean(part.distance.at(points, RELEASED) < 1) > 0.98), None)

@@ -1,0 +1,150 @@
+"""From two scans to their correspondence."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from .alignment import align, propose
+from .compute import in_parallel
+from .confidence import judge
+from .correspondence import Correspondence, check_on
+from .dense.reference import Region
+from .dense.refinement import refine
+from .errors import InputError, NoCommonAnatomyError
+from .features import Describer
+from .forest import Forest
+from .limits import MAX_SEGMENTS, check_limit
+from .matching import LeafIndex, SupervoxelMatches
+from .motion import Motion
+from .poses import PoseSearch, turn_of
+from .progress import Progress, silent
+from .scan import PreparedScan
+from .segments import Segment, segments_of
+from .territories import territories_of
+from .working import scale_for
+
+_FEWEST_BONY = 8
+
+
+def prepare(image: sitk.Image) -> PreparedScan:
+    """Do the work that depends on one scan alone. Pass the result to `match` in place of the image."""
+    with _about("the scan"):
+        scan = PreparedScan(image)
+        _describe(scan, Forest.shipped(), scale_for(scan.grid))
+    return scan
+
+
+def match(
+    reference: sitk.Image | PreparedScan,
+    target: sitk.Image | PreparedScan,
+    forest: Forest | str | os.PathLike[str] | None = None,
+    *,
+    labels: sitk.Image | Sequence[Segment] | None = None,
+    progress: Progress = silent,
+) -> Correspondence:
+    """Find where each point of one scan lies in another. The scans need no prior alignment.
+
+    Parameters
+    ----------
+    reference, target
+        Grey 3D images, or what `prepare` made of them.
+    forest
+        A forest or its file. By default, the shipped one.
+    labels
+        The reference's label image or segments. Each is refined most closely, and may move on its own.
+    progress
+        Called with each stage's name and the share done. It may raise to cancel.
+
+    Raises
+    ------
+    InputError
+        If an input cannot be used; as `NoCommonAnatomyError` if nothing in the scans corresponds.
+    """
+    progress("Preparing the scans", 0.0)
+    forest = forest if isinstance(forest, Forest) else Forest.shipped() if forest is None else Forest.load(forest)
+    scans = {}
+    for role, scan in (("the reference", reference), ("the target", target)):
+        with _about(role):
+            scans[role] = scan if isinstance(scan, PreparedScan) else PreparedScan(scan)
+    first, second = scans.values()
+    scale = scale_for(first.grid, second.grid)
+
+    def described(role: str) -> _Described:
+        with _about(role):
+            return _describe(scans[role], forest, scale)
+
+    here, there = in_parallel(described, scans)
+    bone = first.kept(("bone", scale), lambda: Region(here.describer.pyramid))
+    regions = _regions(first, scale, segments_of(labels) if isinstance(labels, sitk.Image) else labels or [])
+
+    progress("Matching supervoxels", 0.2)
+    # All of the smaller scan has a counterpart, so it does the seeking.
+    if len(here.index.centres) <= len(there.index.centres):
+        poses = propose(PoseSearch(forest, here.describer, there.index))
+    else:
+        poses = propose(PoseSearch(forest, there.describer, here.index))
+        poses = [replace(pose, matrix=np.linalg.inv(pose.matrix)) for pose in poses]
+    alignments = align(bone, there.describer.pyramid, poses)
+
+    progress("Refining", 0.45)
+    mapping = refine(bone, regions, there.describer.pyramid, alignments[0].motion)
+
+    progress("Judging the result", 0.9)
+    confidence = judge(bone, there.describer.pyramid, mapping, alignments)
+    matches = _matches_near(forest, here, there, mapping.shared)
+    return Correspondence(first.grid, second.grid, mapping, confidence, matches)
+
+
+@dataclass(frozen=True, eq=False)
+class _Described:
+    describer: Describer
+    index: LeafIndex
+
+
+@contextmanager
+def _about(role: str) -> Iterator[None]:
+    """Finish the sentences that the checks of a single scan begin."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{role} {error}") from None
+
+
+def _describe(scan: PreparedScan, forest: Forest, scale: float) -> _Described:
+    describer = scan.describer(forest.settings, scale)
+    bony, centres = describer.supervoxels.bony, describer.supervoxels.centres
+    if len(bony) < _FEWEST_BONY:
+        raise NoCommonAnatomyError("shows no bone")
+    index = scan.kept(
+        (forest, scale), lambda: LeafIndex.of(forest.leaves(describer.features(bony)), forest.leaf_count, centres[bony])
+    )
+    return _Described(describer, index)
+
+
+def _regions(scan: PreparedScan, scale: float, segments: Sequence[Segment]) -> list[Region]:
+    check_limit(len(segments), MAX_SEGMENTS, "segments")
+    check_on(scan.grid, segments)
+    digest = hashlib.sha256()
+    for segment in segments:
+        for part in (np.packbits(segment.mask), np.array(segment.mask.shape), segment.grid.to_world):
+            digest.update(part.tobytes())
+    pyramid = scan.pyramid(scale)
+    return scan.kept(
+        ("regions", scale),
+        lambda: [Region(pyramid, territory) for territory in territories_of(segments, pyramid[1].grid)],
+        version=digest.digest(),
+    )
+
+
+def _matches_near(forest: Forest, here: _Described, there: _Described, motion: Motion) -> SupervoxelMatches:
+    """Match again, now under the fitted turn and near the fitted position."""
+    known, sought = here.describer.supervoxels, there.describer.supervoxels
+    leaves = forest.leaves(there.describer.features(sought.bony, turn_of(motion.matrix)))
+    found = here.index.best(leaves, near=motion.backward(there.index.centres), radius=1.5 * known.spacing)[0][:, 0]
+    pairs = np.column_stack([known.bony[found], sought.bony])[found >= 0]
+    return SupervoxelMatches(known.labels, known.grid, sought.labels, sought.grid, pairs)

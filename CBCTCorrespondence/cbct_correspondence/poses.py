@@ -1,0 +1,150 @@
+"""Poses that the forest's matches agree on, with no starting alignment.
+
+Context features do not survive a large turn, so the sampling pattern of one scan is turned through all orientations.
+Under the right turn some matches agree on one motion; under the others they scatter.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from .compute import in_parallel, kernel
+from .features import Describer
+from .forest import Forest
+from .grid import affine, apply_affine
+from .matching import LeafIndex
+
+Q = dict(turns=300, first=120, second=500, keep=16, tol=12.0)
+_LARGEST_RATIO = 1.35  # Between two heads' sizes
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """A turn, shift and change of size, and the share of matches that it explains."""
+
+    matrix: np.ndarray
+    support: float
+
+
+def spread_turns(count: int) -> np.ndarray:
+    """Rotation matrices spread evenly over all orientations, on a super-Fibonacci spiral (Alexa, CVPR 2022)."""
+    steps = np.arange(count) + 0.5
+    inner, outer = np.sqrt(steps / count), np.sqrt(1 - steps / count)
+    one, other = 2 * np.pi * steps / np.sqrt(2), 2 * np.pi * steps / 1.533751168755204
+    quaternions = np.column_stack(
+        [inner * np.sin(one), inner * np.cos(one), outer * np.sin(other), outer * np.cos(other)]
+    )
+    return Rotation.from_quat(quaternions).as_matrix()
+
+
+@dataclass(frozen=True, eq=False)
+class PoseSearch:
+    """Looks for the supervoxels of `seeker` in the index of another scan."""
+
+    forest: Forest
+    seeker: Describer
+    index: LeafIndex
+
+    def under(self, turn: np.ndarray, samples: int) -> Pose:
+        """The best pose near one that turns the seeker by `turn`."""
+        bony = self.seeker.supervoxels.bony
+        chosen = bony[np.linspace(0, len(bony) - 1, min(samples, len(bony))).astype(int)]
+        found = self.index.best(self.forest.leaves(self.seeker.features(chosen, turn.T)))[0][:, 0]
+        here, there = self.seeker.supervoxels.centres[chosen[found >= 0]], self.index.centres[found[found >= 0]]
+        tolerance = Q["tol"] * self.seeker.pyramid.scale
+        agreeing = _consensus(np.einsum("nj,ij->ni", here, turn), there, tolerance)
+        if agreeing.sum() < 4:
+            return Pose(affine(turn, 0), 0.0)
+        weights = agreeing.astype(float)
+        for _ in range(3):
+            matrix = similarity(here, there, weights)
+            weights = np.exp(-((apply_affine(matrix, here) - there) ** 2).sum(1) / tolerance**2) + 1e-12
+        # Many matches to one supervoxel are one piece of evidence.
+        evidence = np.zeros(len(self.index.centres))
+        np.maximum.at(evidence, found[found >= 0], weights)
+        return Pose(matrix, evidence.sum() / len(chosen))
+
+    def settled(self, turn: np.ndarray) -> Pose:
+        """Match again under the turn that the matches ask for."""
+        for samples in (Q["second"] // 2, Q["second"]):
+            pose = self.under(turn, samples)
+            turn = turn_of(pose.matrix)
+        return pose
+
+    def everywhere(self) -> list[Pose]:
+        """The most promising poses over all turns, best first."""
+        rough = in_parallel(lambda turn: self.under(turn, Q["first"]), spread_turns(Q["turns"]))
+        return self.distinct(
+            in_parallel(lambda pose: self.settled(turn_of(pose.matrix)), self.distinct(rough)[: Q["keep"]])
+        )
+
+    def distinct(self, poses: list[Pose]) -> list[Pose]:
+        """Best first, without those that repeat a better one."""
+        regions = self.seeker.supervoxels
+        probes = regions.centres[regions.bony[:: len(regions.bony) // 30 + 1]]
+        poses = sorted((pose for pose in poses if pose.support), key=lambda pose: -pose.support)[:64]
+        places = np.array([apply_affine(pose.matrix, probes) for pose in poses])
+        kept: list[int] = []
+        for at in range(len(poses)):
+            if (
+                np.linalg.norm(places[kept] - places[at], axis=2).mean(1).min(initial=np.inf)
+                > 8 * self.seeker.pyramid.scale
+            ):
+                kept.append(at)
+        return [poses[at] for at in kept]
+
+
+def turn_of(matrix: np.ndarray) -> np.ndarray:
+    """The rotation nearest to a matrix's linear part; never a mirror."""
+    left, _, right = np.linalg.svd(matrix[:3, :3])
+    return left * [1, 1, np.sign(np.linalg.det(left @ right))] @ right
+
+
+def similarity(here: np.ndarray, there: np.ndarray, weights: np.ndarray, largest: float = _LARGEST_RATIO) -> np.ndarray:
+    """The weighted least-squares turn, shift and change of size. With `largest=1` it is rigid."""
+    weights = weights / weights.sum()
+    start, end = np.einsum("n,ni->i", weights, here), np.einsum("n,ni->i", weights, there)
+    covariance = np.einsum("ni,nj->ij", (there - end) * weights[:, None], here - start)
+    turn = turn_of(covariance)
+    size = (turn * covariance).sum() / ((weights * ((here - start) ** 2).sum(1)).sum() + 1e-12)
+    linear = turn * np.clip(size, 1 / largest, largest)
+    return affine(linear, end - linear @ start)
+
+
+@kernel
+def _consensus(here: np.ndarray, there: np.ndarray, tolerance: float) -> np.ndarray:
+    """The largest group of matches that keep their distances, and roughly their directions, among each other."""
+    count = len(here)
+    fits, degree = np.zeros((count, count), np.uint8), np.zeros(count, np.int64)
+    p, q = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
+    for i in range(count):
+        for axis in range(3):
+            p[axis, i], q[axis, i] = here[i, axis], there[i, axis]
+    slack = np.float32(tolerance)
+    for i in range(count):
+        for j in range(count):
+            a, b, c = p[0, j] - p[0, i], p[1, j] - p[1, i], p[2, j] - p[2, i]
+            x, y, z = q[0, j] - q[0, i], q[1, j] - q[1, i], q[2, j] - q[2, i]
+            before, after = np.sqrt(a * a + b * b + c * c), np.sqrt(x * x + y * y + z * z)
+            swing = np.sqrt((x - a) ** 2 + (y - b) ** 2 + (z - c) ** 2)
+            fits[i, j] = (
+                (abs(after - before) < np.float32(0.5) * slack + np.float32(0.12) * before)
+                & (swing < np.float32(0.5) * slack + np.float32(0.5) * before)
+                & (after > np.float32(0.5) * slack)
+            )
+        for j in range(count):
+            degree[i] += fits[i, j]
+    # Peel off the match that fits the fewest, until the rest nearly all fit each other.
+    kept = np.ones(count, np.bool_)
+    for left in range(count, 0, -1):
+        worst, fewest = 0, count
+        for i in range(count):
+            if kept[i] and degree[i] < fewest:
+                worst, fewest = i, degree[i]
+        if fewest >= 0.6 * (left - 1):
+            break
+        kept[worst] = False
+        for j in range(count):
+            degree[j] -= fits[worst, j]
+    return kept

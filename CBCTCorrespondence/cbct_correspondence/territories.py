@@ -1,0 +1,83 @@
+"""The space around each segment, on the reference's working grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .compute import in_parallel, kernel
+from .grid import Grid
+from .mapping import RELEASED
+from .segments import Segment
+from .volume import Volume, resize
+
+_RIM = 2.5  # A segment's edge can only be seen with some of what lies around it.
+_REACH = int(RELEASED)
+
+
+@dataclass(frozen=True, eq=False)
+class Territory:
+    """The distance from a segment in working voxels, and a mask of it and the rim that is nearer to no other."""
+
+    distance: Volume
+    mask: Volume
+    box: tuple[slice, ...]
+
+
+def territories_of(segments: Sequence[Segment], grid: Grid) -> list[Territory]:
+    """Smallest first, so that a tooth outranks the jaw that holds it. Segments that miss the grid are left out."""
+    found = sorted(filter(None, in_parallel(lambda segment: _distance(segment, grid), segments)), key=lambda at: at[2])
+
+    def territory(own: tuple[Volume, tuple[slice, ...], float]) -> Territory:
+        distance, box, _ = own
+        mask = distance.values < _RIM
+        for other, other_box, _ in found:
+            both = [slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, other_box, strict=True)]
+            if other is not distance and all(part.start < part.stop for part in both):
+                here, there = (_relative(both, outer) for outer in (box, other_box))
+                mask[here] &= distance.values[here] <= np.maximum(other.values[there], 0)
+        return Territory(distance, Volume(mask.astype(np.float32), distance.grid), box)
+
+    return in_parallel(territory, found)
+
+
+def occupancy(segment: Segment, spacing: float) -> Volume:
+    """The share of each voxel of this size that the segment fills, with a border of zeros."""
+    border = np.ceil(2 * spacing / segment.grid.spacing[::-1]).astype(int)
+    grid = segment.grid.crop(tuple(slice(-rim, n + rim) for rim, n in zip(border, segment.mask.shape, strict=True)))
+    return Volume(*resize(np.pad(segment.mask, border[:, None]), grid, spacing))
+
+
+def _relative(box: Sequence[slice], outer: Sequence[slice]) -> tuple[slice, ...]:
+    return tuple(slice(part.start - to.start, part.stop - to.start) for part, to in zip(box, outer, strict=True))
+
+
+def _distance(segment: Segment, grid: Grid) -> tuple[Volume, tuple[slice, ...], float] | None:
+    voxel = grid.spacing.min()
+    box = grid.box_around(segment.grid.corners(), (_REACH + 1) * voxel)
+    if not segment.mask.any() or min(part.stop - part.start for part in box) < 2:
+        return None
+    filled = occupancy(segment, voxel).onto(grid.crop(box)).values
+    if not filled.any():
+        return None
+    # Thin plates of bone fill less than half of a working voxel.
+    inside = filled >= min(0.35, filled.max())
+    squares = np.where(inside, np.uint8(0), np.uint8(_REACH**2))
+    stride = 1
+    for count in filled.shape[::-1]:
+        squares, stride = _spread_distance(squares.reshape(-1, stride * count), stride), stride * count
+    distance = np.sqrt(squares.reshape(filled.shape), dtype=np.float32) - filled
+    return Volume(distance, grid.crop(box)), box, float(filled.sum())
+
+
+@kernel
+def _spread_distance(squares: np.ndarray, stride: int) -> np.ndarray:
+    """One axis of a Euclidean distance transform of limited reach: `stride` apart within each row."""
+    result = squares.copy()
+    for row in range(len(squares)):
+        for step in range(1, _REACH):
+            cost, shift = np.uint8(step * step), step * stride
+            for source, line in ((squares[row, shift:], result[row]), (squares[row], result[row, shift:])):
+                for n in range(squares.shape[1] - shift):
+                    line[n] = min(line[n], np.uint8(source[n] + cost))
+    return result

@@ -21,7 +21,7 @@ _UNMOVED = 0.05  # mm
 
 @dataclass(frozen=True, eq=False)
 class CarriedLandmarks:
-    """Landmarks on the target. Each point has an expected error (NaN without a position) and a status for the report."""
+    """Landmarks on the target, each with an expected error (NaN without a position) and a status."""
 
     landmarks: Landmarks
     expected_errors: np.ndarray
@@ -48,10 +48,10 @@ def carry_landmarks(
     landmarks = _with_all_labels([given for _, given in sources])
     keys = landmarks.keys
     rows = [_positions(given, keys, own=not at) for at, (_, given) in enumerate(sources)]
-    placed = ~np.isnan(rows).all(axis=(0, 2))
+    placed = _in_any(rows)
     for (mapping, _), points in zip(sources, rows, strict=True):
         points[~_near(mapping.reference_grid, points)] = np.nan
-    usable = ~np.isnan(rows).all(axis=(0, 2))
+    usable = _in_any(rows)
 
     first = sources[0][0]
     moved, errors = np.full((len(keys), 3), np.nan), np.full(len(keys), np.nan)
@@ -96,6 +96,10 @@ def apply_corrections(
         results.append(mapping.corrected(starts[chosen], wanted[chosen]) if chosen.any() else mapping)
         used |= chosen
     return results, {key for key, is_used in zip(corrections.keys, used, strict=True) if is_used}
+
+
+def _in_any(positions: list[np.ndarray]) -> np.ndarray:
+    return np.logical_or.reduce([~np.isnan(points[:, 0]) for points in positions])
 
 
 def _near(grid: Grid, points: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The report of a transfer: how far it can be trusted. It names no file of the user's, as names may identify a patient."""
+"""How far a transfer can be trusted. The report names no input file, as names may identify a patient."""
 
 import json
 import math

@@ -41,11 +41,12 @@ def native_messages_hidden() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # The console may lack a name's characters.
-    if sys.stderr is None or sys.stderr is not sys.__stderr__:
+    original = sys.__stderr__
+    if original is None or sys.stderr is not original:
         yield
         return
     with (
-        open(os.dup(2), "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace") as terminal,
+        open(os.dup(2), "w", buffering=1, encoding=original.encoding, errors="backslashreplace") as terminal,
         open(os.devnull, "w") as nowhere,
         redirect_stderr(terminal),
     ):

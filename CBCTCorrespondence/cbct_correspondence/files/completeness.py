@@ -1,8 +1,14 @@
-"""Whether NIfTI and GIPL files hold all their voxels. ITK fills a cut-off one with zeros and says nothing."""
+"""Whether a file holds all its voxels.
+
+ITK fills a cut-off NIfTI or GIPL file with zeros, and ignores the checksum of a compressed MetaImage.
+"""
 
 import gzip
 import math
+import os
+import re
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import SimpleITK as sitk
@@ -32,6 +38,8 @@ def check_length(path: Path, promised: int) -> None:
 
 def check_unpacked(path: Path, promised: int) -> None:
     """Refuse a compressed file that ends early or fails its checksum."""
+    if path.suffix.lower() in (".mha", ".mhd"):
+        _check_metaimage(path)
     if not promised or not _is_packed(path):
         return
     length = 0
@@ -43,6 +51,25 @@ def check_unpacked(path: Path, promised: int) -> None:
         length = 0
     if length < promised:
         raise InputError("is cut off or damaged: it does not unpack to what its header says")
+
+
+def _check_metaimage(path: Path) -> None:
+    with path.open("rb") as stream:
+        header = stream.read(1 << 16)
+    data = re.search(rb"^ElementDataFile *= *(.*?)\s*?\n", header, re.MULTILINE)
+    if not data or not re.search(rb"^CompressedData *= *[Tt1]", header[: data.start()], re.MULTILINE):
+        return
+    local = data[1].upper() == b"LOCAL"
+    source = path if local else path.parent / os.fsdecode(data[1])
+    if not source.is_file():  # A list of files, which ITK alone understands.
+        return
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS + 32)
+    with source.open("rb") as stream, suppress(zlib.error):
+        stream.seek(data.end() if local else 0)
+        while not unpacker.eof and (block := stream.read(1 << 16)):
+            unpacker.decompress(block)
+    if not unpacker.eof:
+        raise InputError("is cut off or damaged: its voxels do not unpack")
 
 
 def _is_packed(path: Path) -> bool:

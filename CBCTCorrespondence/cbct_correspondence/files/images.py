@@ -14,6 +14,7 @@ from ..grid import Grid
 from ..limits import MAX_VOXELS, check_limit
 from .completeness import check_length, check_unpacked, promised_bytes
 from .faults import SHEARED_NIFTI, itk_failure_means, naming
+from .itk_guards import decimal_points, unmistakable_name
 
 _FORMATS = {
     ".seg.nrrd": "NRRD",
@@ -75,7 +76,8 @@ def read_header(path: Path) -> sitk.ImageFileReader:
     header = sitk.ImageFileReader()
     header.SetImageIO(_ITK_NAMES[kind])
     header.SetFileName(str(path))
-    with itk_failure_means(f"is not the {kind} file that its name says, or its header is damaged"):
+    mislabelled = f"is not the {kind} file that its name says, or its header is damaged"
+    with itk_failure_means(mislabelled), decimal_points(), unmistakable_name(header):
         header.ReadImageInformation()
     if header.GetDimension() != 3:
         what = "a single slice" if header.GetDimension() < 3 else f"a {header.GetDimension()}D image"
@@ -90,7 +92,8 @@ def read_voxels(header: sitk.ImageFileReader) -> sitk.Image:
     """The image behind a header from `read_header`."""
     with ThreadPoolExecutor(1) as pool, itk_failure_means("is cut off or damaged: its voxels cannot all be read"):
         unpacking = pool.submit(check_unpacked, Path(header.GetFileName()), promised_bytes(header))
-        image = header.Execute()
+        with decimal_points(), unmistakable_name(header):
+            image = header.Execute()
         unpacking.result()
     return image
 
@@ -108,7 +111,8 @@ def write_image(image: sitk.Image, path: Path | str) -> None:
     if not suffix or suffix_that_holds(Grid.of(image), suffix) != suffix:
         raise InputError(f"{path.name}: this format cannot hold the image's grid; use .nrrd")
     try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+        with decimal_points():
+            sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
         read_voxels(read_header(path))
     except (RuntimeError, InputError):
         raise _not_written(path) from None
@@ -116,6 +120,9 @@ def write_image(image: sitk.Image, path: Path | str) -> None:
 
 def write_transform(transform: sitk.Transform, path: Path) -> None:
     """Write an ITK transform and read it back."""
+    # HDF5 crashes the process at exit once a write has failed, so the room is tried out first.
+    path.write_bytes(bytes(8 * _parameter_count(transform) + 65536))
+    path.unlink()
     try:
         sitk.WriteTransform(transform, str(path))
         sitk.ReadTransform(str(path))
@@ -129,6 +136,12 @@ def write_picture(pixels: np.ndarray, path: Path) -> None:
         sitk.WriteImage(sitk.GetImageFromArray(pixels, isVector=True), str(path), useCompression=True)
     except RuntimeError:
         raise _not_written(path) from None
+
+
+def _parameter_count(transform: sitk.Transform) -> int:
+    if isinstance(whole := transform.Downcast(), sitk.CompositeTransform):
+        return sum(_parameter_count(whole.GetNthTransform(at)) for at in range(whole.GetNumberOfTransforms()))
+    return transform.GetNumberOfParameters()
 
 
 def _not_written(path: Path) -> OSError:

@@ -59,7 +59,7 @@ def parse_table(text: str, assumed_system: str | None) -> tuple[list[ControlPoin
         if any("\n" in cell and cell.count(sheet.separator) > 2 for cell in row):
             raise InputError(f"a quotation mark before line {line} is not closed")
         name = str(len(points) + 1) if label is None else row[label]
-        points.append(control_point(name, position, **{OTHER_CELLS: {key: row[at] for key, at in others.items()}}))
+        points.append(control_point(name, position) | {OTHER_CELLS: {key: row[at] for key, at in others.items()}})
         check_limit(len(points), MAX_POINTS, "points")
     return points, TableStyle(system, sheet.separator, marks.pop() if marks else ".")
 

@@ -28,7 +28,8 @@ class Sheet:
 def find_sheet(text: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
     """Split a table by whichever separator reveals its header. Rows are padded to the header's length."""
     for separator in ",;\t|":
-        rows, titles = split_rows(text, separator), []
+        rows = split_rows(text, separator)
+        titles: list[list[str]] = []
         for _, row in islice(rows, _MOST_TITLE_ROWS):
             if is_header(row):
                 return Sheet(titles, row, _below(row, rows), separator)

@@ -101,7 +101,7 @@ def _mirrored(left_half: np.ndarray) -> np.ndarray:
 
 
 def _landmarks(bones: dict[str, Solid]) -> dict[str, np.ndarray]:
-    landmarks = {}
+    landmarks: dict[str, np.ndarray] = {}
     for name, (bone, near) in anatomy.LANDMARKS.items():
         point = bones[bone].nearest_on_surface(near)
         landmarks |= {f"{name}_R": point * (-1, 1, 1), f"{name}_L": point} if near[0] else {name: point}

@@ -1,0 +1,1 @@
+"""MRML nodes to plain values and back. Long operations are generators: see `steps`."""

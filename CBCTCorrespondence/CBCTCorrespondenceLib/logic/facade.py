@@ -1,0 +1,133 @@
+"""The module's logic, for the console and for the panel."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+import slicer
+import vtk
+from cbct_correspondence.errors import InputError
+
+from ..i18n import _
+from ..worker import memory, transferJobs
+from . import samples, templates
+from .landmarks import Key
+from .packages import installMissing, missingPackages
+from .pictures import PictureNodes, addPictures, existingPictures
+from .reference import Reference
+from .result import TransferResult
+from .steps import Steps, T, finish
+from .transfer import Transfer
+from .workerProcess import worker
+
+Nodes = Iterable[slicer.vtkMRMLNode] | slicer.vtkMRMLNode | None
+
+_watchedScenes: WeakSet[slicer.vtkMRMLScene] = WeakSet()
+
+
+class CBCTCorrespondenceLogic:
+    """Carries segments and landmarks between the scans of a scene, by default Slicer's.
+
+    The plain methods block, and install what is missing. Those named `...Steps` do the same without blocking.
+    Bad input raises `InputError`, any other failure `WorkerError`; either way the scene stays as it was.
+    """
+
+    def __init__(self, scene: slicer.vtkMRMLScene | None = None) -> None:
+        self.scene = slicer.mrmlScene if scene is None else scene
+        if self.scene not in _watchedScenes:
+            _watchedScenes.add(self.scene)
+            self.scene.AddObserver(self.scene.EndCloseEvent, _forgetScans)
+
+    def transfer(
+        self,
+        reference: slicer.vtkMRMLScalarVolumeNode,
+        target: slicer.vtkMRMLScalarVolumeNode,
+        segmentation: slicer.vtkMRMLSegmentationNode | slicer.vtkMRMLLabelMapVolumeNode | None = None,
+        markups: Nodes = (),
+        *,
+        models: Nodes = (),
+        labelMaps: Nodes = (),
+        forest: str | Path | None = None,
+    ) -> TransferResult:
+        """Carry things from the reference scan to the target scan, into a new folder of the scene."""
+        items = [*_listed(markups), *_listed(models), *_listed(labelMaps)]
+        if isinstance(segmentation, slicer.vtkMRMLLabelMapVolumeNode):
+            segmentation, items = None, [segmentation, *items]
+        return self.transferFrom([Reference(reference, segmentation, items)], target, forest=forest)
+
+    def transferFrom(
+        self,
+        references: Sequence[Reference],
+        target: slicer.vtkMRMLScalarVolumeNode,
+        *,
+        forest: str | Path | None = None,
+    ) -> TransferResult:
+        """The same from one or more references, whose segments are fused by name and landmarks by label."""
+        return finish(self.transferSteps(references, target, forest))
+
+    def refine(self, result: TransferResult) -> TransferResult:
+        """Repeat a transfer into a new folder, held to the landmarks that the user has moved in `result`."""
+        return finish(self.refineSteps(result))
+
+    def pictures(self, result: TransferResult) -> PictureNodes:
+        """Add the matching supervoxels and the map of expected error to the result's folder."""
+        return finish(self.picturesSteps(result))
+
+    def loadDemo(self, spacing: float = 1.0) -> tuple[Reference, slicer.vtkMRMLScalarVolumeNode]:
+        """Add two synthetic heads with voxels of `spacing` mm: a labelled reference and a target."""
+        return finish(samples.demoSteps(self.scene, spacing))
+
+    def saveTemplate(self, reference: Reference, folder: str | Path, *, replace: bool = False) -> None:
+        templates.saveTemplate(self.scene, reference, Path(folder), replace)
+
+    def loadTemplate(self, folder: str | Path) -> Reference:
+        return templates.loadTemplate(self.scene, Path(folder))
+
+    def warmUp(self) -> None:
+        """Start the worker and have it compile in the background, if it has its packages."""
+        if not missingPackages():
+            worker.post(transferJobs.warmUp)
+
+    def engineSteps(self, job: Callable[..., T], *arguments: Any) -> Steps[T]:
+        """Run a job that needs the compiled engine."""
+        yield from installMissing()
+        self.warmUp()
+        return (yield from worker.run(job, *arguments))
+
+    def transferSteps(
+        self,
+        references: Sequence[Reference],
+        target: slicer.vtkMRMLScalarVolumeNode,
+        forest: str | Path | None = None,
+        corrections: Mapping[Key, np.ndarray] | None = None,
+    ) -> Steps[TransferResult]:
+        transfer = Transfer(self.scene, references, target, forest, corrections)
+        return transfer.deliver((yield from self.engineSteps(transferJobs.carry, transfer.request)))
+
+    def refineSteps(self, result: TransferResult) -> Steps[TransferResult]:
+        corrections = {each.key: each.position for each in result.landmarks if each.corrected}
+        if not corrections:
+            raise InputError(_("No landmark of this result has been corrected"))
+        return (yield from self.transferSteps(*result.inputs(), result.forestPath, corrections))
+
+    def picturesSteps(self, result: TransferResult) -> Steps[PictureNodes]:
+        if existing := existingPictures(result):
+            return existing
+        corrections = {each.key: each.position for each in result.landmarks if each.fedBack}
+        transfer = Transfer(self.scene, *result.inputs(), result.forestPath, corrections)
+        pictures = yield from self.engineSteps(transferJobs.draw, transfer.request, result.fingerprint)
+        transfer.checkStillValid()
+        if pictures is None:
+            raise InputError(_("The scans, segments or forest have changed since this result was made. Apply again."))
+        return addPictures(result, pictures)
+
+
+def _listed(nodes: Nodes) -> list[slicer.vtkMRMLNode]:
+    return [nodes] if isinstance(nodes, slicer.vtkMRMLNode) else list(nodes or ())
+
+
+def _forgetScans(scene: vtk.vtkObject, event: str) -> None:
+    if worker.running:
+        worker.post(memory.forget)

@@ -1,0 +1,14 @@
+"""Where the extension's files are."""
+
+import os
+import sys
+from pathlib import Path
+
+MODULE_FOLDER = Path(__file__).parents[2]
+RESOURCES = MODULE_FOLDER / "Resources"
+PACKAGES_VARIABLE = "CBCT_CORRESPONDENCE_PACKAGES"
+
+
+def packagesFolder() -> Path:
+    """The private folder for the packages that Slicer lacks. Only the worker imports from it."""
+    return Path(os.environ.get(PACKAGES_VARIABLE) or MODULE_FOLDER / ".packages") / sys.implementation.cache_tag

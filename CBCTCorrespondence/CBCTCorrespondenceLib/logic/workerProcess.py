@@ -1,0 +1,189 @@
+"""Slicer's end of the worker process, where the engine runs.
+
+In a process of its own the engine cannot freeze Slicer or take it down, can be cancelled at once, and can have packages
+that Slicer lacks.
+"""
+
+import atexit
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import IO, Any
+
+import slicer
+
+from ..i18n import _
+from ..worker import messages
+from ..worker.messages import Finished, Started, Step, WorkerError
+from .folders import packagesFolder
+from .steps import Steps, T, log
+
+# Slicer holds the GIL while idle, so the threads on the pipes advance only while we wait.
+_WAIT_SECONDS = 0.02
+
+
+@dataclass
+class _Call:
+    sent: threading.Event = field(default_factory=threading.Event)
+    reply: Finished | None = None
+
+
+class _Process:
+    def __init__(self) -> None:
+        python = (hasattr(slicer, "app") and shutil.which("PythonSlicer")) or sys.executable
+        self._popen = subprocess.Popen(
+            [python, str(Path(messages.__file__).with_name("__main__.py")), str(packagesFolder())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        self.id: int | None = None  # PythonSlicer is a launcher: the Python that works is its child.
+        self.step = Step(_("Starting the engine"))
+        self._stopped = False
+        self._calls: deque[_Call] = deque()
+        self._outbox: SimpleQueue[tuple[bytes, _Call] | None] = SimpleQueue()
+        self._inbox: SimpleQueue[bytes | None] = SimpleQueue()
+        self._lastWords: deque[str] = deque(maxlen=50)
+        pumps = {self._write: self._popen.stdin, self._read: self._popen.stdout, self._overhear: self._popen.stderr}
+        self._threads = [threading.Thread(target=pump, args=(pipe,), daemon=True) for pump, pipe in pumps.items()]
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return not self._stopped and self._popen.poll() is None
+
+    def submit(self, job: Callable[..., Any], arguments: tuple) -> _Call:
+        call = _Call()
+        self._outbox.put((messages.pack((job, arguments)), call))
+        self._calls.append(call)
+        return call
+
+    def receive(self, seconds: float = _WAIT_SECONDS) -> None:
+        with suppress(Empty):
+            while (packed := self._inbox.get(timeout=seconds)) is not None:
+                seconds = 0
+                match pickle.loads(packed):
+                    case Started(processId):
+                        self.id = processId
+                    case Step() as step:
+                        self.step = step
+                    case Finished() as reply if self._calls:
+                        self._calls.popleft().reply = reply
+            self._reportDeath()
+
+    def stop(self, reason: str) -> None:
+        if self.alive:
+            self.receive(0)
+        if self.alive and self.id is not None:
+            with suppress(OSError):
+                os.kill(self.id, signal.SIGTERM)  # On Windows this is TerminateProcess.
+        self._outbox.put(None)  # A worker that has not told its id yet ends when its input does.
+        self._stopped = True
+        with suppress(subprocess.TimeoutExpired):
+            self._popen.wait(0.5)
+        self._popen.kill()
+        self._popen.wait()
+        while self._calls:
+            self._calls.popleft().reply = Finished(error=WorkerError(reason))
+
+    def _reportDeath(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._popen.wait(1)
+        self._threads[-1].join(0.2)
+        self._stopped = True
+        message = _(
+            "The worker process ended unexpectedly (exit code {code}): it was killed, ran out of memory or crashed. "
+            "If this happens again, close other programs or crop the scans."
+        ).format(code=self._popen.returncode)
+        if self._lastWords:
+            log.warning("The worker's last output:\n%s", "\n".join(self._lastWords))
+            message += " " + _("Its last output: {line}").format(line=self._lastWords[-1])
+        self.stop(message)
+
+    def _write(self, pipe: IO[bytes]) -> None:
+        with suppress(OSError), pipe:
+            while item := self._outbox.get():
+                messages.write(pipe, item[0])
+                item[1].sent.set()
+                del item
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        try:
+            for packed in messages.read(pipe):
+                self._inbox.put(packed)
+        finally:
+            self._inbox.put(None)
+            pipe.close()
+
+    def _overhear(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            for line in pipe:
+                if line.strip():
+                    self._lastWords.append(line.decode(errors="replace").rstrip())
+
+
+class Worker:
+    """Runs the jobs of the `worker` package, starting a process whenever there is none."""
+
+    def __init__(self) -> None:
+        self._process: _Process | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.alive
+
+    @property
+    def processId(self) -> int | None:
+        return self._process.id if self._process and self.running else None
+
+    def run(self, job: Callable[..., T], *arguments: Any) -> Steps[T]:
+        """The job's result. Closing these steps early ends the process."""
+        process = self._started()
+        call = process.submit(job, arguments)
+        del arguments
+        try:
+            while call.reply is None:
+                yield process.step
+                process.receive()
+        finally:
+            if call.reply is None:
+                process.stop(_("Another operation was cancelled, which stopped this one too."))
+        process.step = Step(_("Working"))
+        if call.reply.details:
+            log.warning(call.reply.details)
+        if call.reply.error:
+            raise call.reply.error
+        return call.reply.value
+
+    def post(self, job: Callable[..., Any]) -> None:
+        """Have a job run without waiting for it."""
+        self._started().submit(job, ()).sent.wait(0.1)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.stop(_("The worker process was stopped."))
+            self._process = None
+
+    def _started(self) -> _Process:
+        if self._process is None or not self._process.alive:
+            self.stop()
+            self._process = _Process()
+        return self._process
+
+
+worker = Worker()
+"""Shared by the panel and by scripts, so that each finds it warm."""
+
+atexit.register(worker.stop)

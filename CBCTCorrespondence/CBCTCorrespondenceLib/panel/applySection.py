@@ -1,0 +1,50 @@
+"""The advanced settings, and Apply."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import qt
+
+from ..i18n import _
+from .reviewSection import ReviewSection
+from .section import Section, showText
+from .startSection import StartSection
+
+if TYPE_CHECKING:
+    from .panel import Panel
+
+
+class ApplySection(Section):
+    uiName = "Apply"
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        ui = self.ui
+        self.connect(ui.forestEdit, "textChanged(QString)", lambda path: setattr(self.settings, "forest", path))
+        self.connect(ui.opensReviewCheckBox, "toggled(bool)", lambda on: setattr(self.settings, "opensReview", on))
+        self.onClick(ui.forestButton, self._chooseForest)
+        self.onClick(ui.applyButton, self._apply)
+
+    def refresh(self) -> None:
+        ui, settings, busy = self.ui, self.settings, self.panel.runner.busy
+        if ui.forestEdit.text != settings.forest:
+            ui.forestEdit.text = settings.forest
+        ui.opensReviewCheckBox.checked = settings.opensReview
+        missing = settings.whatIsMissing()
+        ui.applyButton.enabled = not (missing or busy)
+        ui.applyButton.toolTip = missing or _("Add the carried things to the scene, in a new folder.")
+        showText(ui.hintLabel, None if busy else missing or settings.whatIsOdd())
+
+    def _chooseForest(self) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.widget, _("Choose a forest"), "", _("Forests (*.npz)")):
+            self.settings.forest = path
+
+    def _apply(self) -> None:
+        settings = self.settings
+        if self.panel.section(StartSection).mayRunEngine():
+            steps = self.logic.transferSteps(settings.references, settings.target, settings.forest or None)
+            inputs = [node for each in settings.references for node in each.nodes]
+            self.panel.runner.start(
+                steps, self.panel.section(ReviewSection).present, self.ui.slot, [settings.target, *inputs]
+            )

@@ -1,0 +1,182 @@
+"""Judging a result: its verdict, the figures for each landmark and segment, and the views."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import qt
+import slicer
+
+from ..i18n import _
+from ..logic.landmarks import DOUBTFUL_MM, POINT_LIST, Landmark
+from ..logic.pictures import existingPictures
+from ..logic.result import RECORD_VERSION, TransferResult
+from .section import DOUBTFUL, GOOD, Section, Watcher, showText, tint
+from .sideBySide import Overlay, SideBySide
+from .startSection import StartSection
+
+if TYPE_CHECKING:
+    from .panel import Panel
+
+Markups = slicer.vtkMRMLMarkupsNode
+
+
+class ReviewSection(Section):
+    uiName = "Review"
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__(panel)
+        self.views = SideBySide(self.logic.scene)
+        self._wantsViews, self._overlay = False, Overlay.NONE
+        self._landmarks: list[Landmark] = []
+        self._shownRows: dict[str, list[tuple[list[str], bool]]] = {}
+        self._watcher = Watcher(panel.refreshSoon)
+        ui, scene = self.ui, self.logic.scene
+        ui.resultSelector.addAttribute("vtkMRMLTableNode", RECORD_VERSION, "1")
+        ui.resultSelector.setMRMLScene(scene)
+        self.connect(ui.resultSelector, "currentNodeChanged(vtkMRMLNode*)", self._select)
+        self.connect(ui.sideBySideButton, "toggled(bool)", self.setSideBySide)
+        self.connect(ui.overlaySelector, "currentIndexChanged(int)", lambda index: self._setOverlay(Overlay(index)))
+        self.connect(ui.landmarkTable, "cellClicked(int,int)", self._jump)
+        self.connect(ui.landmarkTable, "currentCellChanged(int,int,int,int)", self._jump)
+        self.onClick(ui.refineButton, self._refine)
+        for table in (ui.landmarkTable, ui.segmentTable):
+            table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
+        # The views borrow the display of the user's nodes. That must not be saved, or outlast the scene.
+        panel.addObserver(scene, scene.StartSaveEvent, self._closeViews)
+        panel.addObserver(scene, scene.StartCloseEvent, self._closeViews)
+        panel.addObserver(scene, scene.EndSaveEvent, panel.refreshSoon)
+
+    def present(self, result: TransferResult) -> None:
+        """Take up a new result."""
+        self._select(result.record)
+        self._wantsViews = self.views.isOpen or self.settings.opensReview
+        self.ui.reviewBox.collapsed = False
+        if not self._wantsViews:
+            slicer.util.setSliceViewerLayers(background=result.target)
+        self.panel.refreshSoon()
+
+    def setSideBySide(self, wanted: bool) -> None:
+        self._wantsViews = wanted
+        if not wanted:
+            self._overlay = Overlay.NONE
+            self.views.close()
+
+    def exit(self) -> None:
+        self.views.close()
+        self._watcher.watch([], [])
+
+    def refresh(self) -> None:
+        ui, result, busy = self.ui, self.settings.result, self.panel.runner.busy
+        ui.resultSelector.setCurrentNode(result and result.record)
+        ui.reviewBox.visible = bool(TransferResult.allIn(self.logic.scene))
+        ui.resultFrame.visible = result is not None
+        self._watcher.watch(
+            result.outputs(POINT_LIST) if result else [],
+            [Markups.PointModifiedEvent, Markups.PointAddedEvent, Markups.PointRemovedEvent],
+        )
+        hasScans = bool(result and result.target and result.references[0].volume and result.transform)
+        if not hasScans:
+            self.setSideBySide(False)
+        elif self._wantsViews and self.panel.isOpen:
+            self.views.show(result, self._overlay if existingPictures(result) else Overlay.NONE)
+        ui.sideBySideButton.enabled, ui.sideBySideButton.checked = hasScans, self._wantsViews
+        if not busy and not (result and existingPictures(result)):
+            self._overlay = Overlay.NONE
+        ui.overlaySelector.enabled, ui.overlaySelector.currentIndex = hasScans and not busy, self._overlay
+        showText(ui.overlayLabel, _legend(self._overlay))
+        if result is not None:
+            self._showFigures(result)
+            ui.refineButton.enabled = not busy and any(each.corrected and not each.fedBack for each in self._landmarks)
+
+    def _showFigures(self, result: TransferResult) -> None:
+        ui, isGood = self.ui, result.verdict == "good"
+        ui.verdictLabel.text = (_("Good. {reason}") if isGood else _("Doubtful. {reason}")).format(reason=result.reason)
+        tint(ui.verdictLabel, GOOD if isGood else DOUBTFUL)
+
+        self._landmarks = sorted(result.landmarks, key=_doubtfulFirst)
+        rows = [([each.label, _mm(each.expectedErrorMm), _state(each)], each.doubtful) for each in self._landmarks]
+        self._fill(ui.landmarkTable, rows, mostVisible=7)
+        ui.refineButton.visible = bool(rows)
+
+        rows = [
+            (
+                [
+                    each.name,
+                    _mm(each.expectedErrorMm),
+                    _("empty") if each.shareOutside is None else f"{each.shareOutside:.0%}",
+                ],
+                (each.expectedErrorMm or 0) > DOUBTFUL_MM,
+            )
+            for each in result.segmentFigures
+        ]
+        self._fill(ui.segmentTable, rows, mostVisible=4)
+
+    def _fill(self, table: Any, rows: Sequence[tuple[list[str], bool]], mostVisible: int) -> None:
+        """Only rows that differ are touched, since this runs for each step of a drag."""
+        shown = self._shownRows.get(table.objectName, [])
+        table.visible, table.rowCount = bool(rows), len(rows)
+        for row, (texts, doubtful) in enumerate(rows):
+            if row >= len(shown) or shown[row] != (texts, doubtful):
+                for column, text in enumerate(texts):
+                    item = qt.QTableWidgetItem(text)
+                    if doubtful:
+                        item.setBackground(qt.QBrush(qt.QColor(DOUBTFUL)))
+                    table.setItem(row, column, item)
+        self._shownRows[table.objectName] = list(rows)
+        header = table.horizontalHeader().sizeHint.height()
+        table.setFixedHeight(header + min(len(rows), mostVisible) * table.rowHeight(0) + 2 * table.frameWidth)
+
+    def _select(self, record: slicer.vtkMRMLTableNode | None) -> None:
+        self.settings.result = TransferResult(record) if record else None
+        self._overlay = Overlay.NONE
+        self.ui.landmarkTable.clearSelection()
+
+    def _jump(self, row: int, *_others: int) -> None:
+        if row >= 0 and self.ui.sideBySideButton.enabled:
+            self.setSideBySide(True)
+            self.views.show(self.settings.result, self._overlay)
+            self.views.jumpTo(self._landmarks[row])
+
+    def _setOverlay(self, overlay: Overlay) -> None:
+        result = self.settings.result
+        if overlay != Overlay.NONE and not existingPictures(result):
+            if not self.panel.section(StartSection).mayRunEngine():
+                return
+            self.panel.runner.start(self.logic.picturesSteps(result), lambda nodes: None, self.ui.slot, [result.record])
+        self._overlay, self._wantsViews = overlay, True
+
+    def _refine(self) -> None:
+        result = self.settings.result
+        if self.panel.section(StartSection).mayRunEngine():
+            self.panel.runner.start(self.logic.refineSteps(result), self.present, self.ui.slot, [result.record])
+
+    def _closeViews(self, *_event: Any) -> None:
+        self.views.close()
+
+
+def _doubtfulFirst(landmark: Landmark) -> tuple[bool, float]:
+    """A row stays where it is while its point is dragged."""
+    return not landmark.missing, -(landmark.expectedErrorMm or 0)
+
+
+def _mm(value: float | None) -> str:
+    return "" if value is None else _("{value} mm").format(value=f"{value:.1f}")
+
+
+def _state(landmark: Landmark) -> str:
+    if landmark.corrected:
+        return _("corrected")
+    if landmark.position is None:
+        return _("missing") if landmark.missing else _("not placed")
+    return _("check") if landmark.doubtful else ""
+
+
+def _legend(overlay: Overlay) -> str | None:
+    return {
+        Overlay.SUPERVOXELS: _("Pieces of bone that were matched have the same colour on both sides."),
+        Overlay.ERROR: _("Expected error: violet is 0 mm, teal {half:g} mm, yellow {full:g} mm or more.").format(
+            half=DOUBTFUL_MM, full=2 * DOUBTFUL_MM
+        ),
+    }.get(overlay)

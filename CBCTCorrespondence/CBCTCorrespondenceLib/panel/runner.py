@@ -1,0 +1,97 @@
+"""Advancing one long operation at a time, with its stage, progress and Cancel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import qt
+import slicer
+from cbct_correspondence.errors import InputError
+
+from ..i18n import _
+from ..logic.folders import RESOURCES
+from ..logic.steps import Steps, T, log
+from ..worker.messages import Step, WorkerError
+from .section import FAILED, showText, tint
+
+
+class Runner:
+    """Its widget moves into the `slot` of whichever section has started something."""
+
+    def __init__(self, onChange: Callable[[], None]) -> None:
+        self.widget = slicer.util.loadUI(str(RESOURCES / "UI" / "Progress.ui"))
+        self.ui = slicer.util.childWidgetVariables(self.widget)
+        self.ui.cancelButton.connect("clicked()", lambda: self.cancel(_("Cancelled. Nothing was changed.")))
+        self.inputs: Sequence[slicer.vtkMRMLNode] = ()
+        self._onChange = onChange
+        self._steps: Steps[Any] | None = None
+        self._onDone: Callable[[Any], None] = lambda result: None
+        self._timer = qt.QTimer()
+        self._timer.interval = 5
+        self._timer.connect("timeout()", self._advance)
+        self.say(None)
+
+    @property
+    def busy(self) -> bool:
+        return self._steps is not None
+
+    def start(
+        self, steps: Steps[T], onDone: Callable[[T], None], slot: Any, inputs: Sequence[slicer.vtkMRMLNode] = ()
+    ) -> None:
+        """Deleting one of the `inputs` cancels the operation."""
+        if self.busy:
+            return
+        self._steps, self._onDone, self.inputs = steps, onDone, inputs
+        slot.layout().addWidget(self.widget)
+        self._show(Step(_("Starting")))
+        self._timer.start()
+        self._onChange()
+
+    def cancel(self, message: str | None) -> None:
+        if self._steps is not None and not self._steps.gi_running:  # type: ignore[attr-defined]
+            self._steps.close()
+            self._end()
+            self.say(message)
+
+    def say(self, message: str | None, color: str | None = None) -> None:
+        showText(self.ui.statusLabel, message)
+        tint(self.ui.statusLabel, color)
+        self.ui.progressBar.visible = self.ui.cancelButton.visible = self.busy
+
+    @contextmanager
+    def reporting(self, slot: Any = None) -> Iterator[None]:
+        """Show a failure in the block as a message."""
+        if slot is not None:
+            slot.layout().addWidget(self.widget)
+        try:
+            yield
+        except (InputError, WorkerError, OSError) as error:
+            log.warning(error)
+            self.say(str(error), FAILED)
+        except Exception as error:
+            log.exception("Unexpected failure")
+            self.say(f"{type(error).__name__}: {error}", FAILED)
+
+    def _advance(self) -> None:
+        if self._steps is None or self._steps.gi_running:  # type: ignore[attr-defined]
+            return
+        with self.reporting():
+            try:
+                self._show(next(self._steps))
+            except StopIteration as ending:
+                self._end()
+                self._onDone(ending.value)
+            except Exception:
+                self._end()
+                raise
+
+    def _show(self, step: Step) -> None:
+        self.say(step.stage)
+        self.ui.progressBar.maximum = 0 if step.done is None else 100
+        self.ui.progressBar.value = round(100 * (step.done or 0))
+
+    def _end(self) -> None:
+        self._timer.stop()
+        self._steps, self.inputs = None, ()
+        self.say(None)
+        self._onChange()

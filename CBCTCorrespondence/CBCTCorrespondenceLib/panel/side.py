@@ -1,0 +1,98 @@
+"""One half of the side-by-side layout: three slice views and a 3D view of one scan."""
+
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import slicer
+
+_ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
+
+
+@dataclass(frozen=True)
+class Side:
+    """Its views are its own, so the user's red, green and yellow views stay as they are."""
+
+    tag: str
+    title: str
+    color: str
+    viewGroup: int
+
+    def layoutXml(self) -> str:
+        def view(className: str, suffix: str, **more: str) -> str:
+            properties = {"viewlabel": self.title, "viewcolor": self.color, "viewgroup": str(self.viewGroup), **more}
+            inner = "".join(
+                f'<property name="{name}" action="default">{escape(value)}</property>'
+                for name, value in properties.items()
+            )
+            return f'<item><view class="{className}" singletontag="{self.tag}{suffix}">{inner}</view></item>'
+
+        axial, sagittal, coronal = (view("vtkMRMLSliceNode", name, orientation=name) for name in _ORIENTATIONS)
+        rows = [axial + view("vtkMRMLViewNode", "3D"), sagittal + coronal]
+        return nested("vertical", [f'<layout type="horizontal">{row}</layout>' for row in rows])
+
+    @property
+    def sliceLogics(self) -> list[slicer.vtkMRMLSliceLogic]:
+        return [slicer.app.layoutManager().sliceWidget(self.tag + name).sliceLogic() for name in _ORIENTATIONS]
+
+    @property
+    def sliceNodes(self) -> list[slicer.vtkMRMLSliceNode]:
+        return [logic.GetSliceNode() for logic in self.sliceLogics]
+
+    @property
+    def threeDNode(self) -> slicer.vtkMRMLViewNode:
+        return slicer.mrmlScene.GetSingletonNode(f"{self.tag}3D", "vtkMRMLViewNode")
+
+    @property
+    def viewIds(self) -> list[str]:
+        return [node.GetID() for node in [*self.sliceNodes, self.threeDNode]]
+
+    def showScan(self, volume: slicer.vtkMRMLVolumeNode) -> None:
+        for logic in self.sliceLogics:
+            composite = logic.GetSliceCompositeNode()
+            composite.SetDoPropagateVolumeSelection(False)
+            composite.SetBackgroundVolumeID(volume.GetID())
+            logic.FitSliceToBackground()
+        self.threeDNode.SetBoxVisible(False)
+        self.threeDNode.SetAxisLabelsVisible(False)
+        self._aimCamera(volume)
+
+    def showOverlay(self, labels: slicer.vtkMRMLVolumeNode | None, foreground: slicer.vtkMRMLVolumeNode | None) -> None:
+        for logic in self.sliceLogics:
+            composite = logic.GetSliceCompositeNode()
+            composite.SetLabelVolumeID(labels and labels.GetID())
+            composite.SetLabelOpacity(0.7)
+            composite.SetForegroundVolumeID(foreground and foreground.GetID())
+            composite.SetForegroundOpacity(0.5)
+
+    def jumpTo(self, point: np.ndarray) -> None:
+        """Bring a point of the world into the slices, panning only those that are zoomed in past it."""
+        for node in self.sliceNodes:
+            node.JumpSliceByOffsetting(*point)
+            x, y = np.linalg.solve(slicer.util.arrayFromVTKMatrix(node.GetXYToRAS()), [*point, 1])[:2]
+            width, height = node.GetDimensions()[:2]
+            if not (0 <= x < width and 0 <= y < height):
+                node.JumpSliceByCentering(*point)
+
+    def position(self) -> list[np.ndarray]:
+        return [slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS()) for node in self.sliceNodes]
+
+    def returnTo(self, position: list[np.ndarray]) -> None:
+        for node, matrix in zip(self.sliceNodes, position, strict=True):
+            slicer.util.updateVTKMatrixFromArray(node.GetSliceToRAS(), matrix)
+            node.UpdateMatrices()
+
+    def _aimCamera(self, volume: slicer.vtkMRMLVolumeNode) -> None:
+        bounds = np.zeros(6)
+        volume.GetRASBounds(bounds)
+        low, high = bounds.reshape(3, 2).T
+        centre, distance = (low + high) / 2, 1.6 * np.linalg.norm(high - low)
+        camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(self.threeDNode)
+        camera.SetFocalPoint(centre)
+        camera.SetPosition(centre + distance * np.array([0.6, 0.8, 0.0]))
+        camera.SetViewUp(0, 0, 1)
+        camera.ResetClippingRange()
+
+
+def nested(direction: str, layouts: list[str]) -> str:
+    return f'<layout type="{direction}">{"".join(f"<item>{layout}</item>" for layout in layouts)}</layout>'

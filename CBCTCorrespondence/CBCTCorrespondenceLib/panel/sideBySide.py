@@ -1,0 +1,138 @@
+"""The reference beside the target, each with what lies on it."""
+
+from contextlib import ExitStack
+from enum import IntEnum
+
+import numpy as np
+import slicer
+
+from ..i18n import _
+from ..logic.landmarks import Landmark
+from ..logic.pictures import existingPictures
+from ..logic.preselection import offered
+from ..logic.result import TransferResult, nodesOf
+from ..logic.spaces import transformBetween
+from .pointer import Pointer
+from .side import Side, nested
+
+LAYOUT_ID = 7361
+
+
+class Overlay(IntEnum):
+    """In the order of the panel's selector."""
+
+    NONE = 0
+    SUPERVOXELS = 1
+    ERROR = 2
+
+
+class SideBySide:
+    """Whatever it changes in the layout and in the display of the user's nodes, `close` puts back."""
+
+    def __init__(self, scene: slicer.vtkMRMLScene) -> None:
+        self.reference = Side("CBCTReference", _("Reference"), "#7fb2e5", 71)
+        self.target = Side("CBCTTarget", _("Target"), "#f0b35a", 72)
+        self.pointer: Pointer | None = None
+        self._scene = scene
+        self._result: TransferResult | None = None
+        self._previousLayout: int | None = None
+        self._undo = ExitStack()
+
+    @property
+    def isOpen(self) -> bool:
+        return self._result is not None
+
+    def show(self, result: TransferResult, overlay: Overlay) -> None:
+        if result != self._result:
+            with slicer.util.WaitCursor():
+                self._open(result)
+        pictures = existingPictures(result) if overlay != Overlay.NONE else None
+        supervoxels = pictures if overlay == Overlay.SUPERVOXELS else None
+        labelMaps = [result.references[0].itemsOf("vtkMRMLLabelMapVolumeNode"), result.labelMaps]
+        before, after = (next(iter(nodes), None) for nodes in labelMaps)
+        self.reference.showOverlay(supervoxels.referenceSupervoxels if supervoxels else before, None)
+        self.target.showOverlay(
+            supervoxels.targetSupervoxels if supervoxels else after,
+            pictures.errorMap if pictures and overlay == Overlay.ERROR else None,
+        )
+
+    def close(self) -> None:
+        self._undo.close()
+        self._result = self.pointer = None
+        if self._previousLayout is not None and slicer.app.layoutManager().layout == LAYOUT_ID:
+            slicer.app.layoutManager().setLayout(self._previousLayout)
+        self._previousLayout = None
+
+    def jumpTo(self, landmark: Landmark) -> None:
+        if self._result is None or self.pointer is None:
+            return
+        onReference = onTarget = None
+        if landmark.position is not None:
+            onTarget = np.array(landmark.node.GetNthControlPointPositionWorld(landmark.index))
+            onReference = self.pointer.counterpart(self.target, onTarget)
+        if landmark.source is not None:
+            toWorld = transformBetween(self._result.references[0].volume, None)
+            onReference = np.array(toWorld.TransformPoint(landmark.source))
+        places = {side: at for side, at in [(self.reference, onReference), (self.target, onTarget)] if at is not None}
+        self.pointer.restAt(places)
+
+    def _open(self, result: TransferResult) -> None:
+        self._undo.close()
+        self._result, reference = result, result.references[0]
+        manager = slicer.app.layoutManager()
+        if manager.layout != LAYOUT_ID:
+            self._previousLayout = manager.layout
+            layoutNode = manager.layoutLogic().GetLayoutNode()
+            if not layoutNode.IsLayoutDescription(LAYOUT_ID):
+                description = nested("horizontal", [self.reference.layoutXml(), self.target.layoutXml()])
+                layoutNode.AddLayoutDescription(LAYOUT_ID, description)
+            manager.setLayout(LAYOUT_ID)
+            manager.viewport().layout().activate()  # The views need their sizes before the scans are fitted to them.
+
+        ours = {*self.reference.viewIds, *self.target.viewIds}
+        others = [node.GetID() for node in nodesOf(self._scene, "vtkMRMLAbstractViewNode") if node.GetID() not in ours]
+        sides = dict.fromkeys(reference.nodes, self.reference) | dict.fromkeys(result.outputs(), self.target)
+        for node in offered(self._scene, "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode"):
+            if display := node.GetDisplayNode():
+                self._confine(display, sides.get(node), others)
+        if reference.segmentation:
+            self._addSurfaces(reference.segmentation)
+        for segmentation in result.outputs("vtkMRMLSegmentationNode"):
+            segmentation.CreateClosedSurfaceRepresentation()
+        self.reference.showScan(reference.volume)
+        self.target.showScan(result.target)
+        marker = self._addTemporary("vtkMRMLMarkupsFiducialNode")
+        self.pointer = Pointer(result, self.reference, self.target, marker)
+        self._undo.callback(self.pointer.close)
+
+    def _confine(self, display: slicer.vtkMRMLDisplayNode, side: Side | None, others: list[str]) -> None:
+        """Keep a node out of the views of a scan that it does not lie on."""
+        own = [display.GetNthViewNodeID(index) for index in range(display.GetNumberOfViewNodeIDs())]
+        self._undo.callback(display.SetViewNodeIDs, own)
+        display.SetViewNodeIDs([*(own or others), *(side.viewIds if side else [])])
+        if side and not display.GetVisibility():
+            self._undo.callback(display.SetVisibility, False)
+            display.SetVisibility(True)
+
+    def _addSurfaces(self, original: slicer.vtkMRMLSegmentationNode) -> None:
+        """On a copy, since making them would change the user's node."""
+        surface = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
+        if not original.GetSegmentation().ContainsRepresentation(surface):
+            copy = self._addTemporary("vtkMRMLSegmentationNode")
+            copy.SetAndObserveTransformNodeID(original.GetTransformNodeID())
+            copy.GetDisplayNode().SetViewNodeIDs([self.reference.threeDNode.GetID()])
+            copy.GetSegmentation().DeepCopy(original.GetSegmentation())
+            copy.CreateClosedSurfaceRepresentation()
+
+    def _addTemporary(self, className: str) -> slicer.vtkMRMLDisplayableNode:
+        node = getattr(slicer, className)()
+        node.SetHideFromEditors(True)
+        node.SetSaveWithScene(False)
+        self._scene.AddNode(node).CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetSaveWithScene(False)
+        self._undo.callback(self._remove, [node.GetDisplayNode(), node])
+        return node
+
+    def _remove(self, nodes: list[slicer.vtkMRMLNode]) -> None:
+        for node in filter(self._scene.IsNodePresent, nodes):
+            self._scene.RemoveNode(node)

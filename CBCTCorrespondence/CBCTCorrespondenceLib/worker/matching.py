@@ -1,0 +1,46 @@
+"""Matching two scans, once for as long as nothing that it depends on changes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import cbct_correspondence as engine
+from cbct_correspondence.files.faults import naming
+from cbct_correspondence.progress import Progress
+from cbct_correspondence.segments import Segment
+
+from .memory import digest, remembered
+from .values import Voxels
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Everything that a correspondence is computed from."""
+
+    reference: Voxels
+    target: Voxels
+    guides: list[Segment]
+    forestPath: str | None
+
+    @cached_property
+    def key(self) -> str:
+        forest = Path(self.forestPath).read_bytes() if self.forestPath else b""
+        guides = (digest(segment.mask, segment.grid) for segment in self.guides)
+        return digest(self.reference.key, self.target.key, forest, *guides)
+
+    def correspondence(self, progress: Progress) -> engine.Correspondence:
+        return remembered(self.key, lambda: self._match(progress))
+
+    def _match(self, progress: Progress) -> engine.Correspondence:
+        forest = engine.Forest.load(self.forestPath) if self.forestPath else None
+        progress("Preparing the scans", 0)
+        reference, target = prepared(self.reference), prepared(self.target)
+        with naming(f"{self.reference.name} and {self.target.name}"):
+            return engine.match(reference, target, forest, labels=self.guides or None, progress=progress)
+
+
+def prepared(scan: Voxels) -> engine.PreparedScan:
+    with naming(scan.name):
+        return remembered(scan.key, lambda: engine.prepare(scan.grid.image(scan.array)))

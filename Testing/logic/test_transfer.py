@@ -1,0 +1,185 @@
+import cbct_correspondence
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import slicer
+import vtk
+from cbct_correspondence.errors import InputError
+from CBCTCorrespondenceLib.logic.result import TransferResult
+from slicer.util import arrayFromMarkupsControlPoints as positions
+from slicer.util import arrayFromVolume
+
+from CBCTCorrespondence import Reference
+
+
+def stages(steps):
+    return {step.stage for step in steps}
+
+
+def test_the_logic_gives_the_result_of_the_library(logic, pair, heads):
+    result = logic.transfer(*pair.inputs)
+
+    library = cbct_correspondence.match(heads[0].image, heads[1].image, labels=heads[0].labels)
+    points = np.array(list(heads[0].landmarks.values()))
+    assert positions(result.markups[0]) * (-1, -1, 1) == pytest.approx(library.transfer_points(points), abs=1e-3)
+    assert [each.expectedErrorMm for each in result.landmarks] == pytest.approx(
+        library.expected_error(points), abs=1e-3
+    )
+    labels = sitk.GetArrayFromImage(library.transfer_labels(heads[0].labels))
+    assert np.array_equal(pair.mask(result.segmentation, 1), labels == 2)
+    assert (result.verdict, result.reason) == (library.verdict, library.reason)
+    assert pair.error(result.markups[0]) < 1.5
+
+
+def test_results_are_visible_in_one_folder_named_after_the_target(logic, pair, scene):
+    pair.jaws.GetDisplayNode().SetVisibility(False)
+    pair.points.GetDisplayNode().SetVisibility(False)
+    pair.points.GetDisplayNode().SetSelectedColor(0, 1, 0)
+
+    result = logic.transfer(*pair.inputs)
+
+    hierarchy = scene.GetSubjectHierarchyNode()
+    assert hierarchy.GetItemName(result.folder) == "After from Before"
+    for node in (result.segmentation, result.markups[0], result.transform):
+        assert hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) == result.folder
+    assert result.segmentation.GetDisplayVisibility() and result.markups[0].GetDisplayVisibility()
+    assert (result.segmentation.GetName(), result.markups[0].GetName()) == ("Jaws", "My Fiducial")
+    assert result.markups[0].GetDisplayNode().GetSelectedColor() == (0, 1, 0)
+
+
+def test_inputs_and_earlier_results_are_never_changed(logic, pair):
+    first = logic.transfer(*pair.inputs)
+    first.markups[0].SetNthControlPointPosition(0, 1, 2, 3)
+    watched = [pair.reference, pair.target, pair.jaws, pair.jaws.GetSegmentation(), pair.points, *first.outputs()]
+    before = [node.GetMTime() for node in watched]
+
+    second = logic.transfer(*pair.inputs)
+
+    assert [node.GetMTime() for node in watched] == before
+    assert tuple(positions(first.markups[0])[0]) == (1, 2, 3)
+    assert second.folder != first.folder
+
+
+@pytest.mark.parametrize("parent", ["turn", "bend"])
+def test_results_land_on_a_target_under_a_transform(logic, pair, make, parent):
+    pair.target.SetAndObserveTransformNodeID((make.turn(20) if parent == "turn" else make.bend()).GetID())
+
+    result = logic.transfer(*pair.inputs)
+
+    assert pair.error(result.markups[0]) < 1.5
+    assert pair.dice(pair.mask(result.segmentation, 0)) > 0.85
+    pair.points.SetAndObserveTransformNodeID(result.transform.GetID())
+    assert pair.error(pair.points) < 1.5
+
+
+@pytest.mark.parametrize("parent", ["turn", "bend"])
+def test_inputs_count_where_they_are_displayed(logic, pair, make, parent):
+    transform = make.turn(-15) if parent == "turn" else make.bend()
+    for node in (pair.reference, pair.jaws, pair.points):
+        node.SetAndObserveTransformNodeID(transform.GetID())
+    pair.jaws.HardenTransform()
+    pair.points.HardenTransform()
+
+    result = logic.transfer(*pair.inputs)
+
+    assert pair.error(result.markups[0]) < 1.5
+    assert pair.dice(pair.mask(result.segmentation, 0)) > 0.8
+
+
+def test_carrying_more_reuses_the_correspondence_until_an_input_changes(logic, pair):
+    first = logic.transfer(*pair.inputs)
+    more = [Reference(pair.reference, items=[pair.points])]
+
+    assert "Preparing the scans" not in stages(logic.transferSteps(more, pair.target))
+    assert np.array_equal(positions(TransferResult.allIn(logic.scene)[-1].markups[0]), positions(first.markups[0]))
+
+    pair.jaws.GetSegmentation().RemoveSegment("id-Maxilla")
+    assert "Preparing the scans" in stages(logic.transferSteps(more, pair.target))
+    arrayFromVolume(pair.target)[:] = np.roll(arrayFromVolume(pair.target), 2, axis=2)  # Without telling the node.
+    shifted = logic.transferFrom(more, pair.target)
+    assert (positions(shifted.markups[0]) - positions(first.markups[0])).mean(0) == pytest.approx([-4, 0, 0], abs=0.5)
+
+
+def test_several_references_are_fused_by_name_and_label(logic, pair, make, heads):
+    other = make.volume(heads[0].image, "Other")
+    otherJaws = make.segmentation(other, {"Both": pair.labels > 0, "Mandible": pair.labels == 1})
+    labels, at = list(heads[0].landmarks), positions(pair.points)
+    otherPoints = make.markups("Fiducial", {"Extra": at[5], labels[1]: at[1], labels[0]: at[0]})
+    pair.points.UnsetNthControlPointPosition(1)
+
+    references = [Reference(pair.reference, pair.jaws, [pair.points]), Reference(other, otherJaws, [otherPoints])]
+    result = logic.transferFrom(references, pair.target)
+
+    assert [figure.name for figure in result.segmentFigures] == ["Mandible", "Maxilla", "Both"]
+    assert pair.dice(pair.mask(result.segmentation, 0)) > 0.85
+    assert [each.label for each in result.landmarks] == [*labels, "Extra"]
+    assert pair.error(result.markups[0]) < 1.5
+    assert positions(result.markups[1])[0] == pytest.approx(pair.true_points[5], abs=2)
+
+
+def test_a_corrected_landmark_stays_put_and_draws_its_neighbour_along(logic, pair):
+    neighbour = pair.points.AddControlPoint(positions(pair.points)[0] + (0, 0, 2), "Neighbour")
+    first = logic.transfer(*pair.inputs)
+    with pytest.raises(InputError, match="No landmark"):
+        logic.refine(first)
+    before = positions(first.markups[0])
+    first.markups[0].SetNthControlPointPosition(0, before[0] + (3, 0, 0))
+
+    refined = logic.refine(first)
+
+    moved = positions(refined.markups[0]) - before
+    assert moved[0] == pytest.approx([3, 0, 0], abs=1e-3)
+    assert moved[neighbour, 0] > 1
+    assert [each.index for each in refined.landmarks if each.corrected and each.fedBack] == [0]
+
+
+def test_pictures_share_their_colours_and_are_refused_once_the_scans_have_changed(logic, pair):
+    first, second = logic.transfer(*pair.inputs), logic.transfer(*pair.inputs)
+
+    pictures = logic.pictures(first)
+
+    sides = [pictures.referenceSupervoxels, pictures.targetSupervoxels]
+    assert len(set.intersection(*(set(np.unique(arrayFromVolume(side))) for side in sides))) > 20
+    assert sides[0].GetDisplayNode().GetColorNode() is sides[1].GetDisplayNode().GetColorNode()
+    assert arrayFromVolume(pictures.errorMap).min() >= 0
+    assert logic.pictures(first) == pictures
+    arrayFromVolume(pair.target)[0, 0, 0] += 1
+    with pytest.raises(InputError, match="have changed"):
+        logic.pictures(second)
+
+
+def test_bad_input_is_named_and_leaves_the_scene_as_it_was(logic, pair, make, scene, tmp_path):
+    blank = make.volume(sitk.Image([40, 40, 40], sitk.sitkInt16), "Blank")
+    hollow = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Hollow")
+    far = make.markups("Fiducial", {label: (900, 0, index) for index, label in enumerate("abc")})
+    (tmp_path / "damaged.npz").write_text("no forest")
+    count = scene.GetNumberOfNodes()
+
+    for message, arguments, options in [
+        ("Blank", (pair.reference, blank), {}),
+        ("Hollow has no voxels", (hollow, pair.target), {}),
+        ("The target must be a", (pair.reference, None), {}),
+        ("The segmentation must be a", (pair.reference, pair.target, pair.points), {}),
+        ("My Fiducial does not lie on the reference Before", (pair.reference, pair.target, None, far), {}),
+        ("absent.npz: no such", pair.inputs, {"forest": tmp_path / "absent.npz"}),
+        ("damaged.npz", pair.inputs, {"forest": tmp_path / "damaged.npz"}),
+    ]:
+        with pytest.raises(InputError, match=message):
+            logic.transfer(*arguments, **options)
+    assert scene.GetNumberOfNodes() == count
+
+
+def test_a_scan_that_is_deleted_or_moved_during_the_run_gives_no_result(logic, pair, scene):
+    def hardenTarget():
+        shift = vtk.vtkTransform()
+        shift.Translate(5, 0, 0)
+        pair.target.ApplyTransform(shift)
+
+    for interfere, message in [(hardenTarget, "After was moved"), (lambda: scene.RemoveNode(pair.jaws), "was removed")]:
+        steps = logic.transferSteps([Reference(pair.reference, pair.jaws)], pair.target)
+        next(steps)
+        interfere()
+        with pytest.raises(InputError, match=message):
+            list(steps)
+    assert not TransferResult.allIn(scene)
+    assert scene.GetNumberOfNodesByClass(slicer.vtkMRMLTransformNode().GetClassName()) == 0

@@ -21,7 +21,7 @@ from .forest import Forest
 from .limits import MAX_SEGMENTS, check_limit
 from .matching import LeafIndex, SupervoxelMatches
 from .motion import Motion
-from .poses import PoseSearch, turn_of
+from .poses import Pose, PoseSearch, turn_of
 from .progress import Progress, silent
 from .scan import PreparedScan
 from .segments import Segment, segments_of
@@ -65,8 +65,20 @@ def match(
     InputError
         If an input cannot be used; as `NoCommonAnatomyError` if nothing in the scans corresponds.
     """
-    progress("Preparing the scans", 0.0)
     forest = forest if isinstance(forest, Forest) else Forest.shipped() if forest is None else Forest.load(forest)
+    return correspond(reference, target, forest, labels, progress)
+
+
+def correspond(
+    reference: sitk.Image | PreparedScan,
+    target: sitk.Image | PreparedScan,
+    forest: Forest,
+    labels: sitk.Image | Sequence[Segment] | None,
+    progress: Progress,
+    start: np.ndarray | None = None,
+) -> Correspondence:
+    """As `match`. A 4 x 4 `start` replaces the forest's search, which lets the benchmark show what that is worth."""
+    progress("Preparing the scans", 0.0)
     scans = {}
     for role, scan in (("the reference", reference), ("the target", target)):
         with _about(role):
@@ -83,12 +95,7 @@ def match(
     regions = _regions(first, scale, segments_of(labels) if isinstance(labels, sitk.Image) else labels or [])
 
     progress("Matching supervoxels", 0.2)
-    # All of the smaller scan has a counterpart, so it does the seeking.
-    if len(here.index.centres) <= len(there.index.centres):
-        poses = propose(PoseSearch(forest, here.describer, there.index))
-    else:
-        poses = propose(PoseSearch(forest, there.describer, here.index))
-        poses = [replace(pose, matrix=np.linalg.inv(pose.matrix)) for pose in poses]
+    poses = _poses(forest, here, there) if start is None else [Pose(start, 1.0)]
     alignments = align(bone, there.describer.pyramid, poses)
 
     progress("Refining", 0.45)
@@ -139,6 +146,14 @@ def _regions(scan: PreparedScan, scale: float, segments: Sequence[Segment]) -> l
         lambda: [Region(pyramid, territory) for territory in territories_of(segments, pyramid[1].grid)],
         version=digest.digest(),
     )
+
+
+def _poses(forest: Forest, here: _Described, there: _Described) -> list[Pose]:
+    """All of the smaller scan has a counterpart, so it does the seeking."""
+    if len(here.index.centres) <= len(there.index.centres):
+        return propose(PoseSearch(forest, here.describer, there.index))
+    poses = propose(PoseSearch(forest, there.describer, here.index))
+    return [replace(pose, matrix=np.linalg.inv(pose.matrix)) for pose in poses]
 
 
 def _matches_near(forest: Forest, here: _Described, there: _Described, motion: Motion) -> SupervoxelMatches:

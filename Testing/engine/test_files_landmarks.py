@@ -94,6 +94,7 @@ def test_several_lists_may_each_have_their_own_coordinate_system(tmp_path):
         ("A.FCSV", SLICER_4.replace("\n", "\r\n")),
         ("a.fcsv", SLICER_4.replace("= 0\n", "= 0,,,,,,,,,,,,,\n\n")),
         ("a.csv", "label,l,p,s\nN,1.5,-2.25,3\nMe,-40.125,5,1200.5"),
+        ("a.csv", "label;l;p;s\n;mm;mm;mm\nN;1,5;-2,25;3\nMe;-40,125;5;1.200,5\nTotal;-38,625;2,75;1.203,5\n"),
         ("a.csv", "\ufeffName;R;A;S\r\nN;-1,5;2,25;3\r\n;;;\r\nMe;40,125;-5;1200,5\r\n"),
         ("a.csv", 'sep=,\nMy points,,,\n\nlabel,r,a,s\nN,"-1,5","2,25",3\nMe,"40,125",-5,"1200,5"\n'),
         (

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..limits import MAX_POINTS, check_limit
 from .markups_json import OTHER_CELLS, SIGNS_TO_LPS, ControlPoint, control_point
-from .spreadsheet import Sheet, find_sheet, parse_number, write_rows
+from .spreadsheet import Sheet, find_sheet, parse_number, plain_number, write_rows
 
 _AXES = {"LPS": ("l", "p", "s"), "RAS": ("r", "a", "s"), "": ("x", "y", "z")}
 _SYNONYMS = {"left": "l", "posterior": "p", "superior": "s", "right": "r", "anterior": "a"}
@@ -49,16 +49,18 @@ def parse_table(text: str, assumed_system: str | None) -> tuple[list[ControlPoin
     marks: set[str] = set()
     for line, row in sheet.rows:
         cells = [row[at] for at in coordinates]
+        name = str(len(points) + 1) if label is None else row[label]
+        if _is_no_point(name, cells):
+            continue
         unplaced = "defined" in meanings and row[meanings.index("defined")].lower() in ("0", "false", "no")
         position = None
         if not unplaced and not all(cell.lower() in _BLANKS for cell in cells):
             position = SIGNS_TO_LPS[system] * np.array([parse_number(cell, line) for cell in cells])
-            marks |= set("".join(cells)) & {".", ","}
+            marks |= set("".join(map(plain_number, cells))) & {".", ","}
             if len(marks) > 1:
                 raise InputError(f"line {line}: decimal points and commas are mixed; use one, with no thousands mark")
         if any("\n" in cell and cell.count(sheet.separator) > 2 for cell in row):
             raise InputError(f"a quotation mark before line {line} is not closed")
-        name = str(len(points) + 1) if label is None else row[label]
         points.append(control_point(name, position) | {OTHER_CELLS: {key: row[at] for key, at in others.items()}})
         check_limit(len(points), MAX_POINTS, "points")
     return points, TableStyle(system, sheet.separator, marks.pop() if marks else ".")
@@ -77,6 +79,12 @@ def write_table(points: Sequence[ControlPoint], style: TableStyle, path: Path) -
         rest = [point.get(OTHER_CELLS, {}).get(key, "") for key in others]
         rows.append([point["label"], *cells, int(bool(point["position"])), *rest])
     write_rows(path, rows, style.separator)
+
+
+def _is_no_point(label: str, coordinates: list[str]) -> bool:
+    """A row of units or of totals, or one with neither a label nor a position."""
+    words = [_words(cell) for cell in coordinates]
+    return words == [["mm"]] * 3 or label.lower() in ("total", "sum") or not (_words(label) or any(words))
 
 
 def _words(cell: str) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +12,7 @@ from pathlib import Path
 from ..errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?\d{1,3}([., '])\d{3}(?!\1)[.,]\d+")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MOST_TITLE_ROWS = 50
 
@@ -50,10 +52,17 @@ def split_rows(text: str, separator: str = ",") -> Iterator[tuple[int, list[str]
 
 def parse_number(cell: str, line: int) -> float:
     """A number with a decimal point or a decimal comma."""
-    plain = cell.replace("\N{MINUS SIGN}", "-")
+    plain = plain_number(cell)
     if not _NUMBER.fullmatch(plain):
         raise InputError(f"line {line}: {cell[:30]!r} is not a plain number, such as -12.5")
     return float(plain.replace(",", "."))
+
+
+def plain_number(cell: str) -> str:
+    """A number in ASCII, without thousands marks where they cannot be taken for decimal marks."""
+    plain = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    grouped = _GROUPED.fullmatch(plain)
+    return plain.replace(grouped[1], "") if grouped else plain
 
 
 def write_rows(path: Path, rows: Iterable[Sequence[object]], separator: str = ",") -> None:
@@ -72,6 +81,6 @@ def _below(header: list[str], rows: Iterator[tuple[int, list[str]]]) -> Iterator
     for line, row in rows:
         if any(row[len(header) :]):
             raise InputError(f"line {line} has more cells than the header; does a cell hold the separator?")
-        if row[:width] != header[:width] and not (row[0].startswith("#") and not any(row[1:])):
+        if row[:width] != header[:width] and not (row[0].startswith(("#", "```")) and not any(row[1:])):
             cells = [cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell for cell in row]
             yield line, (cells + [""] * len(header))[: len(header)]

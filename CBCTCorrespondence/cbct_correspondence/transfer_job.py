@@ -11,7 +11,7 @@ from .carried_landmarks import apply_corrections, carry_landmarks, check_landmar
 from .errors import InputError
 from .files.faults import naming
 from .files.images import read_scan, write_image, write_transform
-from .files.labels import Labels, write_labels
+from .files.labels import SEGMENTATION_SUFFIX, Labels, write_labels
 from .files.landmarks import Landmarks, read_landmarks, write_landmarks
 from .files.output import staged_folder
 from .grid import Grid
@@ -80,6 +80,7 @@ def transfer(
     progress: Progress = silent,
 ) -> Transfer:
     """The transfer itself, in memory. Several references are fused. `name` stands for the target in messages."""
+    _check_segments_pair_up(references)
     correspondences = _match_all(references, target, forest, name, progress)
     progress("Carrying labels and landmarks", _MATCHING)
     sets, corrected = [reference.landmarks for reference in references], None
@@ -109,6 +110,22 @@ def result_names(references: Sequence[Reference], target: Grid) -> list[str]:
     labels = [f"labels{reference.labels.suffix_on(target)}" for reference in references if reference.labels]
     landmarks = [f"landmarks{reference.landmarks.suffix}" for reference in references if reference.landmarks]
     return [*labels[:1], *landmarks[:1], TRANSFORM_NAME, ERROR_MAP_NAME, REPORT_NAME]
+
+
+def _check_segments_pair_up(references: Sequence[Reference]) -> None:
+    """Refuse what would leave segments unfused, or give two structures one value in a label image."""
+    labelled = [reference for reference in references if reference.labels]
+    names: dict[int, str] = {}
+    for reference in labelled:
+        first = labelled[0].labels
+        assert first
+        shared = {segment.name for segment in reference.segments} & {segment.name for segment in first.segments}
+        clash = any(names.setdefault(segment.value, segment.name) != segment.name for segment in reference.segments)
+        if not shared or (clash and first.suffix != SEGMENTATION_SUFFIX):
+            raise InputError(
+                f"{reference.sources[0]}: its segments are not named like the first reference's; "
+                "they are paired by name, which in a label image is the value"
+            )
 
 
 def _match_all(

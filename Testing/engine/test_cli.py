@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -91,7 +92,7 @@ def test_points_outside_either_scan_are_missing_and_unplaced_ones_stay_unplaced(
     assert "outside the target: Me" in capsys.readouterr().out
 
 
-def test_a_template_gives_a_segmentation_with_its_names_colours_and_overlaps(heads):
+def test_a_template_gives_a_segmentation_with_its_names_colours_and_overlaps(heads, capsys):
     mandible, maxilla = segments_of(heads[0].labels)
     segments = [
         replace(mandible, name="Mâchoire", color=(1.0, 0.5, 0.0)),
@@ -108,6 +109,9 @@ def test_a_template_gives_a_segmentation_with_its_names_colours_and_overlaps(hea
     assert [(part.name, part.color) for part in carried] == [(part.name, part.color) for part in segments]
     assert carried[2].mask.sum() == pytest.approx(carried[0].mask.sum(), rel=0.05)
     assert mean_error("out/landmarks.mrk.json", heads[1]) < 1.5
+
+    assert main(shlex.split("transfer t target.nii.gz --also reference.nii.gz labels.nii.gz --output unpaired")) == 1
+    assert "paired by name" in capsys.readouterr().err
 
 
 def test_gipl_labels_go_to_nrrd_on_a_grid_that_gipl_cannot_hold(heads, capsys):
@@ -160,6 +164,10 @@ def test_every_markups_type_loads_in_slicer_where_its_anatomy_went(heads):
     slicer = pytest.importorskip("slicer")
     vtk = pytest.importorskip("vtk")
     scene, flip = slicer.vtkMRMLScene(), np.array([-1, -1, 1])
+    application, logic = slicer.vtkMRMLApplicationLogic(), slicer.vtkSlicerMarkupsLogic()
+    application.SetMRMLScene(scene)
+    logic.SetMRMLApplicationLogic(application)
+    logic.SetMRMLScene(scene)
     reference, target = ({name: flip * point for name, point in head.landmarks.items()} for head in heads)
     corners, markups = ["Go_R", "Go_L", "Me"], []
     kinds = [("Line", 2), ("Angle", 3), ("Curve", 3), ("ClosedCurve", 3), ("Plane", 3), ("Plane", 1), ("ROI", 0)]
@@ -229,3 +237,14 @@ def test_the_manuals_examples_run():
         assert main(shlex.split(example)) == 0, example
     exec(re.search(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.S)[1], {})
     assert Path("from-python/labels.seg.nrrd").exists()
+
+
+def test_a_terminal_gets_a_progress_bar():
+    termios = pytest.importorskip("termios")
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 100))
+    words = shlex.split("-m cbct_correspondence transfer reference.nii.gz target.nii.gz --output out")
+    subprocess.run([sys.executable, *words], stderr=terminal, check=True)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as stream:
+        assert re.search(rb"[1-9]\d% \|", stream.read(4096))

@@ -167,3 +167,9 @@ def test_a_locale_with_decimal_commas_changes_no_grid(tmp_path):
     subprocess.run([sys.executable, "-c", script, *paths], env=german, check=True)
     for path in paths:
         assert_holds(read_scan(path), STRAIGHT)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_that_is_not_utf8_is_refused_as_that(tmp_path):
+    write_image(STRAIGHT.image(VOXELS), tmp_path / "a.nrrd")
+    assert "rename it" in refusal((tmp_path / "a.nrrd").rename(tmp_path / os.fsdecode(b"\xe9.nrrd")))

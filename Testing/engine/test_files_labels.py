@@ -5,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 from cbct_correspondence.errors import InputError
 from cbct_correspondence.files.images import read_scan, write_image
-from cbct_correspondence.files.labels import read_labels, write_labels
+from cbct_correspondence.files.labels import Labels, read_labels, write_labels
 from cbct_correspondence.files.landmarks import Landmarks, read_landmarks, write_landmarks
 from cbct_correspondence.files.seg_nrrd import write_segmentation
 from cbct_correspondence.files.template import is_template, open_template, save_template
@@ -174,3 +174,22 @@ def test_a_newer_damaged_or_incomplete_template_is_refused(a_template, manifest,
         (a_template / "segments.seg.nrrd").unlink()
     with pytest.raises(InputError, match=cause):
         read_reference(a_template)
+
+
+@pytest.mark.parametrize("name", ["a.seg.nrrd", "a.nrrd", "a.mha", "a.nii"])
+def test_a_fuzzed_header_is_read_or_refused_in_one_line(tmp_path, name):
+    path, random, outcomes = tmp_path / name, np.random.default_rng(0), set()
+    write_labels(Labels(OVERLAPPING), GRID, path)
+    sound = path.read_bytes()
+    for _ in range(150):
+        data = bytearray(sound)
+        data[random.integers(min(len(data), 1500 if "seg" in name else 350))] = random.choice(list(b"09-. \n\xff\0"))
+        path.write_bytes(data)
+        for read in (read_labels, read_scan):
+            try:
+                read(path)
+                outcomes.add("read")
+            except InputError as error:
+                assert "\n" not in str(error)
+                outcomes.add("refused")
+    assert outcomes == {"read", "refused"}

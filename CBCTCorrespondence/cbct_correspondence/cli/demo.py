@@ -41,14 +41,14 @@ def run(arguments: argparse.Namespace) -> None:
     output = arguments.output or _unused_folder()
     print("These two heads are synthetic: generated shapes, not scans of anyone. Real scans are harder.", flush=True)
     with (
-        staged_folder(output, replace=arguments.replace, names=["heads", _PICTURE, REPORT_NAME]) as stage,
+        staged_folder(output, replace=arguments.replace, names=["synthetic", _PICTURE, REPORT_NAME]) as stage,
         progress_bar(announce_compiling=True) as progress,
     ):
         progress("Generating the heads", 0.0)
         reference, truth = synthetic_pair(arguments.seed)
         reference_files, target_files = (
-            _save(reference, stage / "heads/reference"),
-            _save(truth, stage / "heads/target"),
+            _save(reference, stage / "synthetic/reference"),
+            _save(truth, stage / "synthetic/target"),
         )
         result = transfer([read_reference(*reference_files)], read_scan(target_files[0]), progress=progress)
         assert result.labels and result.landmarks

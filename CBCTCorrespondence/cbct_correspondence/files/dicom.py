@@ -15,6 +15,7 @@ from ..grid import Grid, affine
 from ..limits import MAX_VOXELS, check_limit
 from .dicom_header import DicomImage, looks_like_dicom, read_dicom_header
 from .faults import itk_failure_means
+from .itk_guards import itk_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Series:
         for image in self.images:
             fault = f"{image.path.name} is damaged, or compressed in a way that cannot be read"
             with itk_failure_means(fault):
-                pixels = sitk.ReadImage(str(image.path), imageIO="GDCMImageIO")
+                pixels = sitk.ReadImage(itk_path(image.path), imageIO="GDCMImageIO")
             frames = sitk.GetArrayViewFromImage(pixels)
             if frames.shape != image.shape:
                 raise InputError(fault)

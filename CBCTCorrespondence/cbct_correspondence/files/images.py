@@ -14,7 +14,7 @@ from ..grid import Grid
 from ..limits import MAX_VOXELS, check_limit
 from .completeness import check_length, check_unpacked, promised_bytes
 from .faults import SHEARED_NIFTI, itk_failure_means, naming
-from .itk_guards import decimal_points, unmistakable_name
+from .itk_guards import decimal_points, itk_path, unmistakable_name
 
 _FORMATS = {
     ".seg.nrrd": "NRRD",
@@ -47,10 +47,14 @@ def read_scan(path: Path | str, series: int | None = None) -> sitk.Image:
             from .dicom import find_series
 
             return find_series(path, series).read()
-        scan = read_voxels(_scan_header(path))
-    for key in scan.GetMetaDataKeys():
-        scan.EraseMetaData(key)
-    return scan
+        return without_metadata(read_voxels(_scan_header(path)))
+
+
+def without_metadata(image: sitk.Image) -> sitk.Image:
+    """A copy with only the voxels and the grid. Erasing key by key fails on keys that are not UTF-8."""
+    bare = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(image), image.GetNumberOfComponentsPerPixel() > 1)
+    bare.CopyInformation(image)
+    return bare
 
 
 def check_scan(path: Path | str, series: int | None = None) -> None:
@@ -75,7 +79,7 @@ def read_header(path: Path) -> sitk.ImageFileReader:
         raise InputError("is not named as a NIfTI, NRRD, MetaImage or GIPL file")
     header = sitk.ImageFileReader()
     header.SetImageIO(_ITK_NAMES[kind])
-    header.SetFileName(str(path))
+    header.SetFileName(itk_path(path))
     mislabelled = f"is not the {kind} file that its name says, or its header is damaged"
     with itk_failure_means(mislabelled), decimal_points(), unmistakable_name(header):
         header.ReadImageInformation()
@@ -110,9 +114,10 @@ def write_image(image: sitk.Image, path: Path | str) -> None:
     path, suffix = Path(path), image_suffix(path)
     if not suffix or suffix_that_holds(Grid.of(image), suffix) != suffix:
         raise InputError(f"{path.name}: this format cannot hold the image's grid; use .nrrd")
+    name = itk_path(path)
     try:
         with decimal_points():
-            sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+            sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
         read_voxels(read_header(path))
     except (RuntimeError, InputError):
         raise _not_written(path) from None
@@ -124,7 +129,7 @@ def write_transform(transform: sitk.Transform, path: Path) -> None:
     path.write_bytes(bytes(8 * _parameter_count(transform) + 65536))
     path.unlink()
     try:
-        sitk.WriteTransform(transform, str(path))
+        sitk.WriteTransform(transform, itk_path(path))
         sitk.ReadTransform(str(path))
     except RuntimeError:
         raise _not_written(path) from None
@@ -133,7 +138,7 @@ def write_transform(transform: sitk.Transform, path: Path) -> None:
 def write_picture(pixels: np.ndarray, path: Path) -> None:
     """Write 8-bit RGB pixels, of shape (rows, columns, 3), as PNG."""
     try:
-        sitk.WriteImage(sitk.GetImageFromArray(pixels, isVector=True), str(path), useCompression=True)
+        sitk.WriteImage(sitk.GetImageFromArray(pixels, isVector=True), itk_path(path), useCompression=True)
     except RuntimeError:
         raise _not_written(path) from None
 

@@ -1,6 +1,7 @@
 """Guards against the ways in which ITK's readers and writers go wrong without a word."""
 
 import locale
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -8,6 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import SimpleITK as sitk
+
+from ..errors import InputError
+
+
+def itk_path(path: Path) -> str:
+    """The path as SimpleITK takes it, which is in UTF-8 only."""
+    if os.fsencode(path) != str(path).encode(errors="replace"):
+        raise InputError(f"the path of {path.name!a} is in an encoding other than UTF-8; rename it")
+    return str(path)
 
 
 @contextmanager

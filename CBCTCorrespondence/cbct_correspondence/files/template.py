@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..grid import Grid
 from ..segments import Segment, on_one_grid
 from .faults import naming
-from .images import write_image
+from .images import without_metadata, write_image
 from .landmarks import Landmarks, read_landmarks, write_landmarks
 from .output import staged_folder
 from .seg_nrrd import write_segmentation
@@ -79,7 +79,7 @@ def save_template(
     if not is_template(folder) and (taken := [name for name in names if Path(folder, name).exists()]):
         raise InputError(f"{folder}: is no template, but has a {taken[0]} of its own; choose another folder")
     with staged_folder(folder, replace=replace, inputs=inputs, names=names) as stage:
-        write_image(Grid.of(scan).image(sitk.GetArrayViewFromImage(scan)), stage / _SCAN)
+        write_image(without_metadata(scan), stage / _SCAN)
         if segments:
             write_segmentation(*on_one_grid(segments, Grid.of(scan)), stage / _SEGMENTS)
         files: dict[str, str] = {}

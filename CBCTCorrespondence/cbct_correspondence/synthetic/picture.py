@@ -48,10 +48,9 @@ def _surface(grey: np.ndarray, labels: np.ndarray, points: np.ndarray, palette: 
     slope = np.array([ndimage.map_coordinates(part, [rows, columns, hit], order=0) for part in np.gradient(grey)])
     facing = np.abs(slope[2]) / (np.linalg.norm(slope, axis=0) + 1e-6)
     light = (hit > 0) * (0.25 + 0.75 * facing) * (1.1 - 0.6 * hit / grey.shape[2])
-    behind = np.minimum(hit + 1, grey.shape[2] - 1)
-    pixels = _enlarged(
-        light[..., None] * palette[np.maximum(labels[rows, columns, hit], labels[rows, columns, behind])]
-    )
+    # A ray may stop in the blur just outside a label.
+    values = np.where(labels, labels, ndimage.maximum_filter(labels, 3))[rows, columns, hit]
+    pixels = _enlarged(light[..., None] * palette[values])
     for row, column, depth in points:
         in_front = hit[int(row), int(column)]
         if not in_front or depth < in_front + 12:

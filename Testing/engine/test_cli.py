@@ -160,7 +160,7 @@ def test_replacing_a_result_removes_all_of_the_earlier_one_and_nothing_else(caps
     assert Path("out/notes.txt").read_text() == "mine"
 
 
-def test_every_markups_type_loads_in_slicer_where_its_anatomy_went(heads):
+def test_the_transform_and_every_markups_type_load_in_slicer_where_the_anatomy_went(heads):
     slicer = pytest.importorskip("slicer")
     vtk = pytest.importorskip("vtk")
     scene, flip = slicer.vtkMRMLScene(), np.array([-1, -1, 1])
@@ -199,6 +199,10 @@ def test_every_markups_type_loads_in_slicer_where_its_anatomy_went(heads):
         markups += json.loads(Path("one.mrk.json").read_text())["markups"]
     Path("all.mrk.json").write_text(json.dumps({"markups": markups}))
     transfer("--landmarks all.mrk.json")
+
+    transform = scene.AddNewNodeByClass("vtkMRMLTransformNode")
+    assert storage(transform, "out/transform.h5").ReadData(transform)
+    assert np.linalg.norm(transform.GetTransformToParent().TransformPoint(reference["Me"]) - target["Me"]) < 2.5
 
     document = json.loads(Path("out/landmarks.mrk.json").read_text())
     go_r, go_l, me = (target[name] for name in corners)

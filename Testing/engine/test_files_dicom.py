@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from cbct_correspondence.cli import main
 from cbct_correspondence.errors import InputError
 from cbct_correspondence.files.images import check_scan, read_scan
+from cbct_correspondence.files.landmarks import Landmarks, read_landmarks, write_landmarks
 from cbct_correspondence.grid import Grid, affine
 from cbct_correspondence.synthetic import synthetic_pair
 from pydicom import uid
@@ -207,3 +208,20 @@ def test_patient_details_reach_no_result_template_or_message(tmp_path, capfd):
     assert len(written) >= 7
     for data in [*written, "".join(capfd.readouterr()).encode()]:
         assert not any(secret.encode() in data for secret in SECRETS)
+
+
+def test_a_transfer_to_a_scan_with_gantry_tilt_lands_on_the_anatomy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reference, target = synthetic_pair(spacing=2.0)
+    straight = Grid.of(target.image)
+    tilted = Grid(straight.shape, straight.to_world @ affine([[1, 0, 0], [0, 1, 0], [0, 0.25, 1]], (0, 0, -14)))
+    voxels = sitk.Resample(target.image, tilted.image(np.zeros(tilted.shape, np.int16)), defaultPixelValue=150)
+    save(slices(tilted, 1, sitk.GetArrayFromImage(voxels)), tmp_path / "target")
+    sitk.WriteImage(reference.image, "reference.nii")
+    sitk.WriteImage(reference.labels, "labels.nii")
+    write_landmarks(Landmarks.of(reference.landmarks), tmp_path / "points.csv")
+    options = ["--labels", "labels.nii", "--landmarks", "points.csv", "--output", "out"]
+    assert main(["transfer", "reference.nii", "target", *options]) == 0
+    misses = read_landmarks("out/landmarks.csv").positions - list(target.landmarks.values())
+    assert np.linalg.norm(misses, axis=1).mean() < 1.5
+    assert np.allclose(Grid.of(read_scan("out/labels.nrrd")).to_world, tilted.to_world, atol=1e-4)

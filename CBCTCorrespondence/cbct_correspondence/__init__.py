@@ -22,6 +22,8 @@ _MODULES = {
     "needs_compiling": "warmup",
     "prepare": "pipeline",
     "segments_of": "segments",
+    "train": "forest.training",
+    "update": "forest.training",
     "warm_up": "warmup",
 }
 __all__ = list(_MODULES)

@@ -4,16 +4,23 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import dijkstra
 
+from .calibration import TISSUE_THRESHOLD
 from .compute import kernel
+from .errors import InputError
 from .interpolation import F32, moved, value_at, within
 from .supervoxels import BINS, Supervoxels
-from .working import Pyramid
+from .volume import Volume
+from .working import LEVELS, Pyramid
+
+_MOST_CHANNELS = 1000
 
 
 @dataclass(frozen=True)
 class FeatureSettings:
-    """How a forest's features are made. Lengths are in mm at a scale of one."""
+    """How a forest's samples are made. Lengths are in mm at a scale of one."""
 
     supervoxel_spacing: float = 7.0
     appearance: bool = True
@@ -21,6 +28,21 @@ class FeatureSettings:
     chi_squared_cube: float = 60.0
     shells: tuple[tuple[float, int, int], ...] = ((5, 2, 12), (10, 4, 20), (17, 4, 28), (27, 8, 28), (42, 8, 28))
     """Signed context: each shell's radius, pyramid level and number of directions."""
+    geodesic: bool = False
+    soft_tissue: bool = False
+    """Whether the forest is for all supervoxels of tissue, and not only those of bone."""
+    any_pose: bool = True
+    """Whether it also learns from turned sampling patterns, which the search for a pose will show it."""
+
+    def __post_init__(self) -> None:
+        counts = [2 * BINS * self.appearance, self.chi_squared_samples, self.geodesic, *(n for *_, n in self.shells)]
+        lengths = [self.chi_squared_cube, *(radius for radius, *_ in self.shells)]
+        if not 3 <= self.supervoxel_spacing <= 30:
+            raise InputError("the supervoxel spacing must be from 3 to 30 mm")
+        if min(counts) < 0 or not 0 < sum(counts) <= _MOST_CHANNELS:
+            raise InputError(f"there must be from 1 to {_MOST_CHANNELS} feature channels")
+        if not all(0 < length < 1000 for length in lengths) or any(level not in LEVELS for _, level, _ in self.shells):
+            raise InputError(f"context must reach from 0 to 1000 mm, on one of the levels {LEVELS}")
 
     @cached_property
     def shell_offsets(self) -> list[np.ndarray]:
@@ -35,7 +57,11 @@ class FeatureSettings:
     def reach(self) -> np.ndarray:
         """How far from the supervoxel each feature looks."""
         offsets = [np.zeros((2 * BINS * self.appearance, 3)), self.cube_offsets, *self.shell_offsets]
-        return np.linalg.norm(np.concatenate(offsets), axis=1)
+        return np.r_[np.linalg.norm(np.concatenate(offsets), axis=1), [np.inf] * self.geodesic]
+
+
+PAPERS_FEATURES = FeatureSettings(chi_squared_samples=50, shells=(), geodesic=True)
+"""The three channels of Pei et al.: appearance, unsigned context and the geodesic coordinate."""
 
 
 def sphere_points(count: int, twist: float = 0) -> np.ndarray:
@@ -59,8 +85,24 @@ class Describer:
         own = self.supervoxels.histograms
         return np.hstack([own, _ring_mean(own, self.supervoxels.neighbours)])
 
+    @cached_property
+    def covered(self) -> np.ndarray:
+        """The numbers of the supervoxels that the forest is for."""
+        return np.arange(len(self.supervoxels)) if self.settings.soft_tissue else self.supervoxels.bony
+
+    @cached_property
+    def geodesic(self) -> np.ndarray:
+        """Each supervoxel's distance from those that touch air."""
+        labels = self.supervoxels.labels
+        beside_air = ndimage.binary_dilation(self._volume.values <= TISSUE_THRESHOLD) & (labels >= 0)
+        return geodesic_distances(self.appearance, self.supervoxels.neighbours, np.unique(labels[beside_air]))
+
+    @property
+    def _volume(self) -> Volume:
+        return next(level for level in self.pyramid.levels.values() if level.grid is self.supervoxels.grid)
+
     def features(self, chosen: np.ndarray, turn: np.ndarray | None = None) -> np.ndarray:
-        """(len(chosen), channels) float32: appearance, chi-squared context, then signed context."""
+        """(len(chosen), channels) float32: appearance, chi-squared context, signed context, geodesic."""
         settings, regions = self.settings, self.supervoxels
         pattern = (np.eye(3) if turn is None else turn).T * self.pyramid.scale
         centres, found = regions.centres[chosen], np.empty((len(chosen), len(settings.reach)), np.float32)
@@ -68,18 +110,32 @@ class Describer:
         if settings.appearance:
             found[:, :column] = self.appearance[chosen]
         if settings.chi_squared_samples:
-            volume = next(level for level in self.pyramid.levels.values() if level.grid is regions.grid)
             places = centres[:, None] + settings.cube_offsets @ pattern
             voxels = np.rint(regions.grid.index(places)).astype(int).clip(0, regions.grid.size - 1)
             others = regions.labels[voxels[..., 2], voxels[..., 1], voxels[..., 0]]
             context = _chi_squared(self.appearance, chosen, others)
-            found[:, column : column + others.shape[1]] = np.where(np.isnan(volume.at(places)), np.nan, context)
+            context[np.isnan(self._volume.at(places))] = np.nan
+            found[:, column : column + others.shape[1]] = context
             column += others.shape[1]
         for (_, level, count), offsets in zip(settings.shells, settings.shell_offsets, strict=True):
             volume = self.pyramid[level]
             _signed_context(volume.values, volume.grid.to_index, centres, offsets @ pattern, column, found)
             column += count
+        if settings.geodesic:
+            found[:, column] = self.geodesic[chosen]
         return found
+
+
+def geodesic_distances(appearance: np.ndarray, neighbours: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """Shortest paths over edges of length exp(-difference / largest difference); NaN where no source is reached."""
+    if not len(sources):
+        return np.full(len(appearance), np.nan)
+    one, other = neighbours.T
+    differences = np.linalg.norm(appearance[one] - appearance[other], axis=1)
+    lengths = np.exp(-differences / differences.max(initial=1e-9))
+    graph = sparse.csr_array((lengths, (one, other)), shape=(len(appearance),) * 2)
+    distances = dijkstra(graph, directed=False, indices=sources, min_only=True)
+    return np.where(np.isfinite(distances), distances, np.nan)
 
 
 @kernel

@@ -15,6 +15,8 @@ PROGRAM = "cbct-correspondence"
 COMMANDS = {
     "transfer": "carry labels and landmarks from a reference scan to a target scan",
     "template": "save a scan with its labels and landmarks as a reference to use again",
+    "train": "grow a forest from your own scans, with no labels",
+    "update": "teach an oblique forest more scans",
     "demo": "run a transfer between two synthetic heads, and score it",
 }
 

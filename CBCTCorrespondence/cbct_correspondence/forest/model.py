@@ -1,75 +1,124 @@
-"""A forest as flat arrays: its traversal and its file."""
+"""A trained forest, and its file."""
 
 import os
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..archive import read_archive, write_archive
-from ..compute import kernel
+from ..errors import InputError
 from ..features import FeatureSettings
-from ..working import LEVELS
+from ..methods import OBLIQUE, VARIANTS
+from .consistency import Consistency
+from .samples import TrainingSet, standardise
+from .trees import Trees
 
 FORMAT_VERSION = 1
 SHIPPED_PATH = Path(__file__).parents[1] / "data" / "forest.npz"
-_ARRAYS = {
-    "mean": "f4",
-    "gain": "f4",
-    "roots": "i4",
-    "children": "i4",
-    "channels": "u2",
-    "weights": "f4",
-    "thresholds": "f4",
-}
+_CONSISTENCY = "consistency_"
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """What an update needs of each branch: the upper triangle of its moments, and its dominant component."""
+
+    moments: np.ndarray
+    components: np.ndarray
+
+    @staticmethod
+    def packed(moments: np.ndarray) -> np.ndarray:
+        return moments[:, ~np.tri(moments.shape[1], k=-1, dtype=bool)].astype(np.float32)
+
+    def unpacked(self, nodes: np.ndarray) -> np.ndarray:
+        side = self.components.shape[1] + 2
+        moments, (i, j) = np.empty((len(nodes), side, side)), np.triu_indices(side)
+        moments[:, i, j] = moments[:, j, i] = self.moments[nodes]
+        return moments
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees whose branch n sends a sample to `children[n, weights[n] . sample[channels[n]] > thresholds[n]]`.
+    """Trees over features less `mean`, times `gain`. `variant` is the paper's name for how they were grown."""
 
-    A negative child or root c is the leaf ~c; leaves are numbered across the whole forest. Samples are features less
-    `mean`, times `gain`, with zero for the unknown.
-    """
-
-    method: str
+    variant: str
     scan_count: int
     settings: FeatureSettings
     mean: np.ndarray
     gain: np.ndarray
-    roots: np.ndarray
-    children: np.ndarray
-    channels: np.ndarray
-    weights: np.ndarray
-    thresholds: np.ndarray
+    trees: Trees
+    memory: Memory | None = None
+    consistency: Consistency | None = None
+
+    @classmethod
+    def grown(cls, variant: str, training: TrainingSet, trees: Trees, **parts: Any) -> Self:
+        return cls(variant, len(training.scans), training.settings, training.mean, training.gain, trees, **parts)
+
+    @property
+    def method(self) -> str:
+        """The kind of forest: oblique or mixed-metric."""
+        return VARIANTS[self.variant]
 
     @property
     def tree_count(self) -> int:
-        return len(self.roots)
+        return len(self.trees.roots)
 
     @property
     def leaf_count(self) -> int:
-        return len(self.children) + len(self.roots)
+        return self.trees.leaf_count
+
+    @property
+    def why_not_updatable(self) -> str | None:
+        """The rest of a sentence about the forest, or None if it can be updated."""
+        if self.method != OBLIQUE:
+            return "is a mixed-metric forest, which can only be trained again on all of its scans"
+        if self.memory is None:
+            return "was saved without the statistics that an update needs, to keep it small; train your own instead"
+        return None
+
+    def memory_for_update(self) -> Memory:
+        if self.memory is None:
+            raise InputError(f"cannot be updated: it {self.why_not_updatable}")
+        return self.memory
+
+    def samples(self, features: np.ndarray) -> np.ndarray:
+        if features.shape[1:] != self.mean.shape:
+            raise ValueError(f"this forest takes {len(self.mean)} features a sample, not {features.shape[1:]}")
+        return standardise(features, self.mean, self.gain)
 
     def leaves(self, features: np.ndarray) -> np.ndarray:
         """The leaf of each sample in each tree, (trees, n)."""
-        samples = standardise(features, self.mean, self.gain)
-        return _descend(samples, self.roots, self.children, self.channels, self.weights, self.thresholds)
+        return self.trees.leaves(self.samples(features))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        header = {"method": self.method, "scan_count": self.scan_count, "settings": asdict(self.settings)}
-        write_archive(path, "forest", FORMAT_VERSION, header, {name: getattr(self, name) for name in _ARRAYS})
+        header = {"variant": self.variant, "scan_count": self.scan_count, "settings": asdict(self.settings)}
+        arrays = {"mean": self.mean, "gain": self.gain, **self.trees.arrays()}
+        if self.memory:
+            arrays |= {"moments": self.memory.moments, "components": self.memory.components}
+        if self.consistency:
+            arrays |= {f"{_CONSISTENCY}values": self.consistency.values, **self.consistency.trees.arrays(_CONSISTENCY)}
+        write_archive(path, "forest", FORMAT_VERSION, header, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         with read_archive(path, "forest", FORMAT_VERSION) as (header, stored):
-            settings = FeatureSettings(
-                **header["settings"] | {"shells": tuple(map(tuple, header["settings"]["shells"]))}
-            )
-            arrays = {name: np.ascontiguousarray(stored[name], kind) for name, kind in _ARRAYS.items()}
-            forest = cls(str(header["method"]), int(header["scan_count"]), settings, **arrays)
+
+            def floats(name: str) -> np.ndarray:
+                return np.ascontiguousarray(np.asarray_chkfinite(stored[name], np.float32))
+
+            try:
+                shells = tuple(map(tuple, header["settings"]["shells"]))
+                settings = FeatureSettings(**header["settings"] | {"shells": shells})
+            except InputError as error:
+                raise ValueError from error
+            memory = Memory(floats("moments"), floats("components")) if "moments" in stored else None
+            consistency = None
+            if (variant := header.get("variant", "ir-ss")) == "mmrf-cr":
+                consistency = Consistency(Trees.of(stored, _CONSISTENCY), floats(f"{_CONSISTENCY}values"))
+            scaling, trees = (floats("mean"), floats("gain")), Trees.of(stored)
+            forest = cls(variant, int(header["scan_count"]), settings, *scaling, trees, memory, consistency)
             if not forest._is_sound():
                 raise ValueError
             return forest
@@ -80,56 +129,14 @@ class Forest:
         return cls.load(SHIPPED_PATH)
 
     def _is_sound(self) -> bool:
-        """Kernels check no bounds, so a file must not be able to send them astray."""
-        branches, links = len(self.children), np.r_[self.roots, self.children.ravel()]
-        return bool(
-            self.roots.ndim == 1
-            and self.children.shape == (branches, 2)
-            and self.weights.shape == self.channels.shape == (branches, self.channels.shape[1])
-            and self.thresholds.shape == (branches,)
+        (branches, width), memory, regression = self.trees.channels.shape, self.memory, self.consistency
+        return (
+            self.variant in VARIANTS
+            and self.scan_count > 0
             and self.mean.shape == self.gain.shape == self.settings.reach.shape
-            and self.channels.max() < len(self.mean)
-            and np.array_equal(np.sort(links), np.arange(-self.leaf_count, branches))
-            and all(np.isfinite(array).all() for array in (self.mean, self.gain, self.weights, self.thresholds))
-            and all(level in LEVELS for _, level, _ in self.settings.shells)
-            and 3 <= self.settings.supervoxel_spacing <= 30
+            and self.trees.is_sound(len(self.mean))
+            and (not memory or (self.method == OBLIQUE and memory.components.shape == (branches, width)))
+            and (not memory or memory.moments.shape == (branches, (width + 2) * (width + 3) // 2))
+            and (not regression or regression.trees.is_sound(len(self.mean) + 1))
+            and (not regression or regression.values.shape == (regression.trees.leaf_count,))
         )
-
-
-@kernel
-def standardise(features: np.ndarray, mean: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    samples = np.empty(features.shape, np.float32)
-    for n in range(len(features)):
-        for channel in range(len(mean)):
-            value = (features[n, channel] - mean[channel]) * gain[channel]
-            samples[n, channel] = 0 if np.isnan(value) else value
-    return samples
-
-
-@kernel
-def _descend(
-    samples: np.ndarray,
-    roots: np.ndarray,
-    children: np.ndarray,
-    channels: np.ndarray,
-    weights: np.ndarray,
-    thresholds: np.ndarray,
-) -> np.ndarray:
-    leaves = np.empty((len(roots), len(samples)), np.int32)
-    for tree in range(len(roots)):
-        # A level at a time for a batch of samples, so that the processor overlaps their descents.
-        for first in range(0, len(samples), 64):
-            nodes, batch, moving = leaves[tree, first : first + 64], samples[first : first + 64], True
-            for n in range(len(nodes)):
-                nodes[n] = roots[tree]
-            while moving:
-                moving = False
-                for n in range(len(nodes)):
-                    if nodes[n] >= 0:
-                        node, total, moving = np.uint32(nodes[n]), np.float32(0), True
-                        for k in range(channels.shape[1]):
-                            total += weights[node, k] * batch[n, channels[node, k]]
-                        nodes[n] = children[node, np.uint32(total > thresholds[node])]
-            for n in range(len(nodes)):
-                nodes[n] = ~nodes[n]
-    return leaves

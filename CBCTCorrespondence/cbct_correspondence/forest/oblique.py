@@ -1,93 +1,68 @@
-"""Growing the oblique clustering forest (Sun et al., BMVC 2018, algorithm 1)."""
+"""Growing the oblique clustering forest (Sun et al., BMVC 2018, algorithm 1), with tree selection."""
 
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from ..features import FeatureSettings
-from .model import Forest, standardise
+from ..methods import Recipe
+from ..progress import Progress, silent
+from . import hyperplanes as planes
+from .bound import learning_bound
+from .growth import SAMPLES_PER_TREE, Level, Splits, each_tree, grow_tree
+from .model import Forest, Memory
+from .samples import TrainingSet
+from .trees import Trees
 
-_RIDGE = 1.0
-
-
-def dominant_component(centred: np.ndarray) -> np.ndarray:
-    """By the power method."""
-    scatter = centred.T @ centred
-    direction = scatter[scatter.diagonal().argmax()]
-    for _ in range(20):
-        direction = scatter @ (direction / (np.linalg.norm(direction) + 1e-20))
-    return direction / (np.linalg.norm(direction) + 1e-20)
-
-
-def refine_sides(data: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Two-means, from a boolean partition."""
-    for _ in range(5):
-        if sides.all() or not sides.any():
-            break
-        low, high = data[~sides].mean(0), data[sides].mean(0)
-        sides = data @ (high - low) > (high @ high - low @ low) / 2
-    return sides
+WIDTH = 12
+"""Channels in each hyperplane."""
+_REFINEMENTS = 5
+_CANDIDATES = 2  # Grown for each tree that selection keeps.
 
 
-def ridge_normal(data: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """The normal of the hyperplane of equation 2."""
-    design = np.column_stack([data, np.ones(len(data), data.dtype)])
-    return np.linalg.solve(design.T @ design + _RIDGE * np.eye(design.shape[1]), design.T @ (2.0 * sides - 1))[:-1]
+def grow_oblique(training: TrainingSet, recipe: Recipe, progress: Progress = silent) -> Forest:
+    candidates = _CANDIDATES if recipe.variant == "ofts" else 1
+
+    def grow(number: int) -> tuple[Trees, Splits, float]:
+        random, pool = np.random.default_rng([recipe.seed, number]), training.pool(number // candidates)
+        rows = np.sort(random.integers(len(training.samples), size=SAMPLES_PER_TREE))
+        split = partial(split_obliquely, training.samples, pool, recipe, random)
+        tree, splits = grow_tree(training.samples, rows, recipe.leaf_size, split)
+        return tree, splits, learning_bound(tree, training.samples, rows, pool) if candidates > 1 else 0
+
+    grown = each_tree(grow, range(candidates * recipe.trees), "Growing trees", progress)
+    pools = [len(training.pool(number // candidates)) for number in range(len(grown))]
+    kept = [grown[number] for number in lowest_bounds([bound for *_, bound in grown], pools, candidates)]
+    memory = Memory(*(np.concatenate([splits[name] for _, splits, _ in kept]) for name in ("moments", "components")))
+    return Forest.grown(recipe.variant, training, Trees.joined([tree for tree, *_ in kept]), memory=memory)
 
 
-def best_threshold(data: np.ndarray, projection: np.ndarray, least: int) -> float:
-    """The cut along a projection that leaves the least trace of covariance, with `least` samples on each side."""
-    order = np.argsort(projection)
-    counts = np.arange(1, len(data))
-    gain = (np.cumsum(data[order] - data.mean(0), 0)[:-1] ** 2).sum(1) / (counts * (len(data) - counts))
-    cut = least + gain[least - 1 : len(data) - least].argmax()
-    return float(projection[order[cut - 1 : cut + 1]].mean())
+def lowest_bounds(bounds: list[float], groups: list[int], one_in: int) -> list[int]:
+    """The trees to keep. Bounds over different channels cannot be compared, so each group keeps its share."""
+    ranked = [[at for at in np.argsort(bounds).tolist() if groups[at] == group] for group in set(groups)]
+    return sorted(at for group in ranked for at in group[: len(group) // one_in])
 
 
-def grow_oblique(
-    features: Sequence[np.ndarray],
-    settings: FeatureSettings,
-    scan_count: int,
-    trees: int = 32,
-    leaves: int = 600,
-    width: int = 12,
-    appearance_gain: float = 0.3,
-    reaches: Sequence[float] = (18, 28, 28, np.inf),
-    seed: int = 0,
-) -> Forest:
-    """Trees take turns in how far their features reach, so that some still work in a small field of view."""
-    rng, pooled = np.random.default_rng(seed), np.concatenate(features)
-    mean = np.nanmean(pooled, 0)
-    gain = (np.where(settings.reach > 0, 1, appearance_gain) / (np.nanstd(pooled, 0) + 0.02)).astype(np.float32)
-    samples = standardise(pooled, mean, gain)
-    size = min(len(samples), 40 * leaves)
-    least = max(size // leaves * 2 // 3, 2)
-    branches: list[list] = []
-    leaf_count = 0
-
-    def grow(rows: np.ndarray, pool: np.ndarray) -> int:
-        nonlocal leaf_count
-        if len(rows) < 2 * least:
-            leaf_count += 1
-            return -leaf_count
-        channels = np.sort(rng.choice(pool, width, replace=False))
-        data = samples[np.ix_(rows, channels)]
-        centred = data - data.mean(0)
-        normal = ridge_normal(data, refine_sides(data, centred @ dominant_component(centred) >= 0)).astype(np.float32)
-        projection = data @ normal
-        threshold = best_threshold(data, projection, max(least, len(rows) // 5))
-        right = projection > threshold
-        if right.all() or not right.any():
-            return grow(rows[:0], pool)
-        node = len(branches)
-        branches.append([None, channels, normal, threshold])
-        branches[node][0] = (grow(rows[~right], pool), grow(rows[right], pool))
-        return node
-
-    pools = [np.flatnonzero(settings.reach <= reaches[tree % len(reaches)]) for tree in range(trees)]
-    roots = np.array([grow(rng.integers(len(samples), size=size), pool) for pool in pools], np.int32)
-    columns = (
-        np.array(column, kind)
-        for column, kind in zip(zip(*branches, strict=True), ("i4", "u2", "f4", "f4"), strict=True)
-    )
-    return Forest("oblique", scan_count, settings, mean, gain, roots, *columns)
+def split_obliquely(
+    samples: np.ndarray, pool: np.ndarray, recipe: Recipe, random: np.random.Generator, level: Level
+) -> Splits:
+    # A pool narrower than a hyperplane repeats its channels, so that all trees have one width.
+    pool = np.resize(pool, max(len(pool), WIDTH))
+    channels = np.sort(pool[random.random((len(level), len(pool))).argpartition(WIDTH - 1)[:, :WIDTH]])
+    data = level.gather(samples, channels)
+    moments = planes.moments_of(level, data)
+    centre = planes.mean_of(moments)
+    components = planes.dominant_component(planes.scatter_about(moments, centre))
+    moments = planes.relabelled(moments, level, data, planes.component_sides(level, data, components, centre))
+    for _ in range(0 if recipe.variant == "dpc" else _REFINEMENTS):
+        moments = planes.relabelled(moments, level, data, planes.centroid_sides(level, data, moments))
+    normal, scalar = planes.ridge_plane(moments)
+    if recipe.variant not in ("dpc", "ir"):
+        searched = planes.best_scalar(level, data, normal, np.maximum(level.sizes // 5, recipe.leaf_size * 3 // 4))
+        scalar = np.where(np.isnan(searched), scalar, searched)
+    return {
+        "channels": channels,
+        "weights": normal,
+        "thresholds": scalar,
+        "moments": Memory.packed(moments),
+        "components": components.astype(np.float32),
+    }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from CBCTCorrespondenceLib.logic import packages
-from CBCTCorrespondenceLib.logic.folders import MODULE_FOLDER, PACKAGES_VARIABLE, packagesFolder
+from CBCTCorrespondenceLib.logic.folders import MODULE_FOLDER, PACKAGES_VARIABLE, WORKER_ENTRY, packagesFolder
 from CBCTCorrespondenceLib.logic.steps import finish
 from CBCTCorrespondenceLib.logic.workerProcess import worker
 from CBCTCorrespondenceLib.worker import sampleJobs
@@ -49,8 +49,10 @@ def test_closing_the_scene_makes_the_worker_forget_its_scans(logic, pair, scene,
 
 
 def test_the_worker_ends_when_slicer_is_gone(tmp_path):
-    entry = MODULE_FOLDER / "CBCTCorrespondenceLib" / "worker" / "__main__.py"
-    assert subprocess.run([sys.executable, entry, tmp_path], input=b"", capture_output=True, timeout=60).returncode == 0
+    assert (
+        subprocess.run([sys.executable, WORKER_ENTRY, tmp_path], input=b"", capture_output=True, timeout=60).returncode
+        == 0
+    )
 
 
 def test_a_failed_download_says_why_and_leaves_no_file(tmp_path):

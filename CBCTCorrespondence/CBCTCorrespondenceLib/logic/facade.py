@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import WeakSet
 
 import numpy as np
@@ -22,7 +22,7 @@ from .steps import Steps, T, finish
 from .transfer import Transfer
 from .workerProcess import worker
 
-Nodes = Iterable[slicer.vtkMRMLNode] | slicer.vtkMRMLNode | None
+Nodes: TypeAlias = Iterable[slicer.vtkMRMLNode] | slicer.vtkMRMLNode | None
 
 _watchedScenes: WeakSet[slicer.vtkMRMLScene] = WeakSet()
 
@@ -107,7 +107,7 @@ class CBCTCorrespondenceLogic:
         return transfer.deliver((yield from self.engineSteps(transferJobs.carry, transfer.request)))
 
     def refineSteps(self, result: TransferResult) -> Steps[TransferResult]:
-        corrections = {each.key: each.position for each in result.landmarks if each.corrected}
+        corrections = result.corrections()
         if not corrections:
             raise InputError(_("No landmark of this result has been corrected"))
         return (yield from self.transferSteps(*result.inputs(), result.forestPath, corrections))
@@ -115,7 +115,7 @@ class CBCTCorrespondenceLogic:
     def picturesSteps(self, result: TransferResult) -> Steps[PictureNodes]:
         if existing := existingPictures(result):
             return existing
-        corrections = {each.key: each.position for each in result.landmarks if each.fedBack}
+        corrections = result.corrections(onlyFedBack=True)
         transfer = Transfer(self.scene, *result.inputs(), result.forestPath, corrections)
         pictures = yield from self.engineSteps(transferJobs.draw, transfer.request, result.fingerprint)
         transfer.checkStillValid()

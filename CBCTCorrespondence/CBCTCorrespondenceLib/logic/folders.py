@@ -4,8 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-MODULE_FOLDER = Path(__file__).parents[2]
+MODULE_FOLDER = Path(__file__).resolve().parents[2]
 RESOURCES = MODULE_FOLDER / "Resources"
+WORKER_ENTRY = MODULE_FOLDER / "CBCTCorrespondenceLib" / "worker" / "__main__.py"
 PACKAGES_VARIABLE = "CBCT_CORRESPONDENCE_PACKAGES"
 
 

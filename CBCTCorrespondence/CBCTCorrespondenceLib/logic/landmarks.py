@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import slicer
+from slicer import vtkMRMLMarkupsNode as Markups
 
 from ..worker.values import CarriedRows
-from .shapes import ControlPoints, Markups, placedPoints, pointsOnReference
+from .shapes import ControlPoints, placedPoints, pointsOnReference
 from .spaces import ScanSpace
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"

@@ -40,7 +40,8 @@ def installMissing() -> Steps[None]:
     missing, folder = missingPackages(), packagesFolder()
     if not missing:
         return
-    log.info("CBCT Correspondence is installing %s into %s", ", ".join(missing), folder)
+    # A warning, since by default Slicer's console shows nothing milder.
+    log.warning("CBCT Correspondence is installing %s into %s", ", ".join(missing), folder)
     worker.stop()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

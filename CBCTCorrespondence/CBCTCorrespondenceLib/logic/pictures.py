@@ -14,6 +14,9 @@ from .result import TransferResult
 from .spaces import ScanSpace
 from .volumes import setVoxels
 
+PICTURE = "CBCTCorrespondence.picture"
+"""The attribute of volumes that are only for looking at."""
+
 _GOLDEN_RATIO = 0.618034  # Steps of it round the hue circle keep neighbouring values apart.
 
 
@@ -38,6 +41,7 @@ def addPictures(result: TransferResult, pictures: Pictures) -> PictureNodes:
             (slicer.vtkMRMLLabelMapVolumeNode(), pictures.targetSupervoxels, target, _("Supervoxels of {scan}")),
             (slicer.vtkMRMLScalarVolumeNode(), pictures.errorMap, target, _("Expected error in {scan} (mm)")),
         ]:
+            node.SetAttribute(PICTURE, "1")
             setVoxels(node, voxels, space.fromEngine)
             show(new.add(node, name.format(scan=space.volume.GetName()), on=space.volume))
         link(result.record, "pictures", new.nodes)

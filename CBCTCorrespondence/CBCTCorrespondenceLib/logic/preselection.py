@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import slicer
 
-from .reference import ITEM_CLASSES, SCAN_ROLE, Reference, scanUnder
+from .pictures import PICTURE
+from .reference import ITEM_CLASSES, Reference, scanUnder
 from .result import nodesOf
 from .settings import Settings
 
@@ -13,7 +14,8 @@ _SEGMENTATION = "vtkMRMLSegmentationNode"
 
 
 def offered(scene: slicer.vtkMRMLScene, *classNames: str) -> list[slicer.vtkMRMLNode]:
-    return [node for className in classNames for node in nodesOf(scene, className) if not node.GetHideFromEditors()]
+    nodes = (node for className in classNames for node in nodesOf(scene, className))
+    return [node for node in nodes if not (node.GetHideFromEditors() or node.GetAttribute(PICTURE))]
 
 
 def preselect(settings: Settings, added: Collection[slicer.vtkMRMLNode]) -> None:
@@ -66,8 +68,7 @@ def _withBelongings(settings: Settings, reference: Reference, among: Collection[
 
 
 def _scans(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLNode]:
-    volumes = offered(scene, "vtkMRMLScalarVolumeNode")
-    return [node for node in volumes if node.GetNodeTagName() == "Volume" and not node.GetNodeReference(SCAN_ROLE)]
+    return [node for node in offered(scene, "vtkMRMLScalarVolumeNode") if node.GetNodeTagName() == "Volume"]
 
 
 def _owner(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:

@@ -4,13 +4,14 @@ import json
 from dataclasses import astuple, dataclass
 from typing import Any, Self
 
+import numpy as np
 import slicer
 import vtk
 from cbct_correspondence.errors import InputError
 
 from ..i18n import _
 from ..worker.values import Outcome, SegmentFigure
-from .landmarks import POINT_LIST, Landmark, landmarksOf
+from .landmarks import POINT_LIST, Key, Landmark, landmarksOf
 from .reference import Reference, linked, storedReferences
 
 RECORD_VERSION = "CBCTCorrespondence.resultVersion"
@@ -92,6 +93,11 @@ class TransferResult:
     @property
     def fingerprint(self) -> str:
         return self._fact("fingerprint")
+
+    def corrections(self, onlyFedBack: bool = False) -> dict[Key, np.ndarray]:
+        """Where the user has put landmarks, in the target's own coordinates."""
+        chosen = [each for each in self.landmarks if (each.fedBack if onlyFedBack else each.corrected)]
+        return {each.key: each.position for each in chosen if each.position is not None}
 
     def inputs(self) -> tuple[list[Reference], slicer.vtkMRMLScalarVolumeNode]:
         """For computing more from the same inputs."""

@@ -11,13 +11,12 @@ import vtk
 from cbct_correspondence.errors import InputError
 from cbct_correspondence.frames import fit_frame, frame_probes
 from cbct_correspondence.grid import affine
+from slicer import vtkMRMLMarkupsNode as Markups
 from slicer.util import arrayFromVTKMatrix, vtkMatrixFromArray
 from vtk.util.numpy_support import vtk_to_numpy
 
 from ..i18n import _
 from .spaces import ScanSpace, toVtkPoints
-
-Markups = slicer.vtkMRMLMarkupsNode
 
 
 class Shape(ABC):

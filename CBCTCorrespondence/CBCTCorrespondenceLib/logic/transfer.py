@@ -75,7 +75,7 @@ class Transfer:
                 for space, pair in zip(self._spaces, outcome.pairs, strict=True)
             ]
             record = slicer.vtkMRMLTableNode()
-            new.add(record, _("Expected errors in {folder}").format(folder=new.folderName))
+            new.add(record, _("{folder}, errors").format(folder=new.folderName))
             storeReferences(record, self._references)
             link(record, "target", [target])
             link(record, "transform", transforms[:1])

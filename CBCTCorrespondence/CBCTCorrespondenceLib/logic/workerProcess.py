@@ -16,7 +16,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any
 
@@ -25,7 +24,7 @@ import slicer
 from ..i18n import _
 from ..worker import messages
 from ..worker.messages import Finished, Started, Step, WorkerError
-from .folders import packagesFolder
+from .folders import WORKER_ENTRY, packagesFolder
 from .steps import Steps, T, log
 
 # Slicer holds the GIL while idle, so the threads on the pipes advance only while we wait.
@@ -42,7 +41,7 @@ class _Process:
     def __init__(self) -> None:
         python = (hasattr(slicer, "app") and shutil.which("PythonSlicer")) or sys.executable
         self._popen = subprocess.Popen(
-            [python, str(Path(messages.__file__).with_name("__main__.py")), str(packagesFolder())],
+            [python, str(WORKER_ENTRY), str(packagesFolder())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -9,7 +9,6 @@ import qt
 from ..i18n import _
 from .reviewSection import ReviewSection
 from .section import Section, showText
-from .startSection import StartSection
 
 if TYPE_CHECKING:
     from .panel import Panel
@@ -42,7 +41,7 @@ class ApplySection(Section):
 
     def _apply(self) -> None:
         settings = self.settings
-        if self.panel.section(StartSection).mayRunEngine():
+        if self.panel.mayRunEngine():
             steps = self.logic.transferSteps(settings.references, settings.target, settings.forest or None)
             inputs = [node for each in settings.references for node in each.nodes]
             self.panel.runner.start(

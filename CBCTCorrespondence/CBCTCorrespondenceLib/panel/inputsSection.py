@@ -11,6 +11,7 @@ import slicer
 from ..i18n import _
 from ..logic.preselection import chooseReference, offered
 from ..logic.reference import ITEM_CLASSES, Reference, scanUnder
+from .reviewSection import ReviewSection
 from .section import Section, setRows
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class InputsSection(Section):
     def loadTemplate(self, folder: str) -> None:
         with self.panel.runner.reporting(self.ui.slot), slicer.util.WaitCursor():
             self.settings.reference = reference = self.logic.loadTemplate(folder)
-            slicer.util.setSliceViewerLayers(background=reference.volume, fit=True)
+            self.panel.section(ReviewSection).showOnly(reference.volume)
             self.panel.runner.say(None)
 
     def _chooseTemplate(self) -> None:

@@ -59,6 +59,10 @@ class Panel(VTKObservationMixin):
     def section(self, kind: type[S]) -> S:
         return cast(S, self.sections[kind])
 
+    def mayRunEngine(self) -> bool:
+        """To be asked before any operation that would install what is missing."""
+        return self.section(StartSection).mayInstall()
+
     def enter(self) -> None:
         self.isOpen = True
         self._followScene()

@@ -24,7 +24,9 @@ class Pointer:
         self, result: TransferResult, reference: Side, target: Side, marker: slicer.vtkMRMLMarkupsNode
     ) -> None:
         self.marker = marker
-        self._result, self._reference, self._other = result, reference, {reference: target, target: reference}
+        self._scan: slicer.vtkMRMLVolumeNode = result.references[0].volume
+        self._transform: slicer.vtkMRMLTransformNode = result.transform
+        self._reference, self._other = reference, {reference: target, target: reference}
         self._landmark: dict[Side, np.ndarray] = {}
         self._glance: tuple[Side, list[np.ndarray]] | None = None
         marker.AddControlPoint([0, 0, 0], " ")
@@ -44,7 +46,7 @@ class Pointer:
 
     def counterpart(self, side: Side, point: np.ndarray) -> np.ndarray:
         """From a point of the world as one side shows it, to the matching one on the other side."""
-        scan, transform = self._result.references[0].volume, self._result.transform
+        scan, transform = self._scan, self._transform
         if side == self._reference:
             onto = vtk.vtkGeneralTransform()
             transform.GetTransformToWorld(onto)
@@ -70,7 +72,8 @@ class Pointer:
         self.marker.SetNthControlPointPosition(0, counterpart)
         if self._glance and self._glance[0] != other:
             self._endGlance()
-        if np.linalg.norm(point - self._landmark.get(side, np.inf)) < _STILL_AT_LANDMARK_MM:
+        isAtLandmark = np.linalg.norm(point - self._landmark.get(side, np.inf)) < _STILL_AT_LANDMARK_MM
+        if isAtLandmark or qt.QApplication.mouseButtons():  # Whoever corrects a point needs to see its original.
             return self._endGlance()
         stays = slicer.app.keyboardModifiers() & qt.Qt.ShiftModifier
         self._glance = None if stays else self._glance or (other, other.position())

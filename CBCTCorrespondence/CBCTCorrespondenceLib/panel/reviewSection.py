@@ -7,19 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import qt
 import slicer
+from slicer import vtkMRMLMarkupsNode as Markups
 
 from ..i18n import _
 from ..logic.landmarks import DOUBTFUL_MM, POINT_LIST, Landmark
 from ..logic.pictures import existingPictures
 from ..logic.result import RECORD_VERSION, TransferResult
 from .section import DOUBTFUL, GOOD, Section, Watcher, showText, tint
-from .sideBySide import Overlay, SideBySide
-from .startSection import StartSection
+from .sideBySide import LAYOUT_ID, Overlay, SideBySide
 
 if TYPE_CHECKING:
     from .panel import Panel
-
-Markups = slicer.vtkMRMLMarkupsNode
 
 
 class ReviewSection(Section):
@@ -43,9 +41,11 @@ class ReviewSection(Section):
         self.onClick(ui.refineButton, self._refine)
         for table in (ui.landmarkTable, ui.segmentTable):
             table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
+        if manager := slicer.app.layoutManager():
+            manager.connect("layoutChanged(int)", self._onLayoutChanged)
         # The views borrow the display of the user's nodes. That must not be saved, or outlast the scene.
-        panel.addObserver(scene, scene.StartSaveEvent, self._closeViews)
-        panel.addObserver(scene, scene.StartCloseEvent, self._closeViews)
+        panel.addObserver(scene, scene.StartSaveEvent, self._onSaving)
+        panel.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
         panel.addObserver(scene, scene.EndSaveEvent, panel.refreshSoon)
 
     def present(self, result: TransferResult) -> None:
@@ -53,9 +53,16 @@ class ReviewSection(Section):
         self._select(result.record)
         self._wantsViews = self.views.isOpen or self.settings.opensReview
         self.ui.reviewBox.collapsed = False
-        if not self._wantsViews:
-            slicer.util.setSliceViewerLayers(background=result.target)
+        slicer.util.setSliceViewerLayers(background=result.target, fit=True)
         self.panel.refreshSoon()
+
+    def showOnly(self, scan: slicer.vtkMRMLScalarVolumeNode) -> None:
+        """Show a scan in the ordinary views, without the results that lie on other scans."""
+        self.setSideBySide(False)
+        for result in TransferResult.allIn(self.logic.scene):
+            for node in result.outputs("vtkMRMLDisplayableNode") if result.target is not scan else ():
+                node.SetDisplayVisibility(False)
+        slicer.util.setSliceViewerLayers(background=scan, fit=True)
 
     def setSideBySide(self, wanted: bool) -> None:
         self._wantsViews = wanted
@@ -77,9 +84,10 @@ class ReviewSection(Section):
             [Markups.PointModifiedEvent, Markups.PointAddedEvent, Markups.PointRemovedEvent],
         )
         hasScans = bool(result and result.target and result.references[0].volume and result.transform)
+        hasScans &= slicer.app.layoutManager() is not None
         if not hasScans:
             self.setSideBySide(False)
-        elif self._wantsViews and self.panel.isOpen:
+        elif result and self._wantsViews and self.panel.isOpen:
             self.views.show(result, self._overlay if existingPictures(result) else Overlay.NONE)
         ui.sideBySideButton.enabled, ui.sideBySideButton.checked = hasScans, self._wantsViews
         if not busy and not (result and existingPictures(result)):
@@ -96,7 +104,10 @@ class ReviewSection(Section):
         tint(ui.verdictLabel, GOOD if isGood else DOUBTFUL)
 
         self._landmarks = sorted(result.landmarks, key=_doubtfulFirst)
-        rows = [([each.label, _mm(each.expectedErrorMm), _state(each)], each.doubtful) for each in self._landmarks]
+        rows = [
+            ([each.label, _mm(None if each.corrected else each.expectedErrorMm), _state(each)], each.doubtful)
+            for each in self._landmarks
+        ]
         self._fill(ui.landmarkTable, rows, mostVisible=7)
         ui.refineButton.visible = bool(rows)
 
@@ -134,26 +145,34 @@ class ReviewSection(Section):
         self.ui.landmarkTable.clearSelection()
 
     def _jump(self, row: int, *_others: int) -> None:
-        if row >= 0 and self.ui.sideBySideButton.enabled:
+        if row >= 0 and self.ui.sideBySideButton.enabled and (result := self.settings.result):
             self.setSideBySide(True)
-            self.views.show(self.settings.result, self._overlay)
+            self.views.show(result, self._overlay)
             self.views.jumpTo(self._landmarks[row])
 
     def _setOverlay(self, overlay: Overlay) -> None:
         result = self.settings.result
-        if overlay != Overlay.NONE and not existingPictures(result):
-            if not self.panel.section(StartSection).mayRunEngine():
+        if result and overlay != Overlay.NONE and not existingPictures(result):
+            if not self.panel.mayRunEngine():
                 return
             self.panel.runner.start(self.logic.picturesSteps(result), lambda nodes: None, self.ui.slot, [result.record])
         self._overlay, self._wantsViews = overlay, True
 
     def _refine(self) -> None:
         result = self.settings.result
-        if self.panel.section(StartSection).mayRunEngine():
+        if result and self.panel.mayRunEngine():
             self.panel.runner.start(self.logic.refineSteps(result), self.present, self.ui.slot, [result.record])
 
-    def _closeViews(self, *_event: Any) -> None:
+    def _onLayoutChanged(self, layout: int) -> None:
+        if self.views.isOpen and layout != LAYOUT_ID:
+            self.setSideBySide(False)
+            self.panel.refreshSoon()
+
+    def _onSaving(self, *_event: Any) -> None:
         self.views.close()
+
+    def _onSceneClosing(self, *_event: Any) -> None:
+        self.setSideBySide(False)
 
 
 def _doubtfulFirst(landmark: Landmark) -> tuple[bool, float]:

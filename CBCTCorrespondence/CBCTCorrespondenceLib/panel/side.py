@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 import numpy as np
 import slicer
@@ -32,8 +33,12 @@ class Side:
         return nested("vertical", [f'<layout type="horizontal">{row}</layout>' for row in rows])
 
     @property
+    def sliceWidgets(self) -> list[Any]:
+        return [slicer.app.layoutManager().sliceWidget(self.tag + name) for name in _ORIENTATIONS]
+
+    @property
     def sliceLogics(self) -> list[slicer.vtkMRMLSliceLogic]:
-        return [slicer.app.layoutManager().sliceWidget(self.tag + name).sliceLogic() for name in _ORIENTATIONS]
+        return [widget.sliceLogic() for widget in self.sliceWidgets]
 
     @property
     def sliceNodes(self) -> list[slicer.vtkMRMLSliceNode]:
@@ -47,19 +52,32 @@ class Side:
     def viewIds(self) -> list[str]:
         return [node.GetID() for node in [*self.sliceNodes, self.threeDNode]]
 
-    def showScan(self, volume: slicer.vtkMRMLVolumeNode) -> None:
+    def narrowControls(self) -> None:
+        """Four slice views in a row would otherwise be wider than a laptop's screen."""
+        for widget in self.sliceWidgets:
+            widget.sliceController().sliceOffsetSlider().spinBoxVisible = False
+
+    def showScan(self, volume: slicer.vtkMRMLVolumeNode, things: list[slicer.vtkMRMLDisplayableNode]) -> np.ndarray:
+        """Returns the middle of the things on the scan, at which the 3D view is aimed."""
+        self.showLayers(volume)
         for logic in self.sliceLogics:
-            composite = logic.GetSliceCompositeNode()
-            composite.SetDoPropagateVolumeSelection(False)
-            composite.SetBackgroundVolumeID(volume.GetID())
             logic.FitSliceToBackground()
         self.threeDNode.SetBoxVisible(False)
         self.threeDNode.SetAxisLabelsVisible(False)
-        self._aimCamera(volume)
+        corners = np.vstack([np.empty((0, 3)), *map(_corners, things)])
+        corners = corners if len(corners) and np.ptp(corners, axis=0).any() else _corners(volume)
+        return self._aimCamera(corners.min(0), corners.max(0))
 
-    def showOverlay(self, labels: slicer.vtkMRMLVolumeNode | None, foreground: slicer.vtkMRMLVolumeNode | None) -> None:
+    def showLayers(
+        self,
+        scan: slicer.vtkMRMLVolumeNode,
+        labels: slicer.vtkMRMLVolumeNode | None = None,
+        foreground: slicer.vtkMRMLVolumeNode | None = None,
+    ) -> None:
         for logic in self.sliceLogics:
             composite = logic.GetSliceCompositeNode()
+            composite.SetDoPropagateVolumeSelection(False)
+            composite.SetBackgroundVolumeID(scan.GetID())
             composite.SetLabelVolumeID(labels and labels.GetID())
             composite.SetLabelOpacity(0.7)
             composite.SetForegroundVolumeID(foreground and foreground.GetID())
@@ -82,16 +100,21 @@ class Side:
             slicer.util.updateVTKMatrixFromArray(node.GetSliceToRAS(), matrix)
             node.UpdateMatrices()
 
-    def _aimCamera(self, volume: slicer.vtkMRMLVolumeNode) -> None:
-        bounds = np.zeros(6)
-        volume.GetRASBounds(bounds)
-        low, high = bounds.reshape(3, 2).T
-        centre, distance = (low + high) / 2, 1.6 * np.linalg.norm(high - low)
+    def _aimCamera(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        centre, distance = (low + high) / 2, 2.4 * np.linalg.norm(high - low)
         camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(self.threeDNode)
         camera.SetFocalPoint(centre)
         camera.SetPosition(centre + distance * np.array([0.6, 0.8, 0.0]))
         camera.SetViewUp(0, 0, 1)
         camera.ResetClippingRange()
+        return centre
+
+
+def _corners(node: slicer.vtkMRMLDisplayableNode) -> np.ndarray:
+    """The low and the high corner of the node's bounds in the world; neither if it is empty."""
+    bounds = np.zeros(6)
+    node.GetRASBounds(bounds)
+    return bounds.reshape(3, 2).T if bounds[0] <= bounds[1] else np.empty((0, 3))
 
 
 def nested(direction: str, layouts: list[str]) -> str:

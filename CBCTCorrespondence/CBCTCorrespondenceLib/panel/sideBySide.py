@@ -30,13 +30,14 @@ class SideBySide:
     """Whatever it changes in the layout and in the display of the user's nodes, `close` puts back."""
 
     def __init__(self, scene: slicer.vtkMRMLScene) -> None:
-        self.reference = Side("CBCTReference", _("Reference"), "#7fb2e5", 71)
+        self.reference = Side("CBCTReference", _("Ref."), "#7fb2e5", 71)
         self.target = Side("CBCTTarget", _("Target"), "#f0b35a", 72)
         self.pointer: Pointer | None = None
         self._scene = scene
         self._result: TransferResult | None = None
         self._previousLayout: int | None = None
-        self._undo = ExitStack()
+        self._overlay = Overlay.NONE
+        self._undo, self._undoOverlay = ExitStack(), ExitStack()
 
     @property
     def isOpen(self) -> bool:
@@ -46,22 +47,26 @@ class SideBySide:
         if result != self._result:
             with slicer.util.WaitCursor():
                 self._open(result)
+        if overlay != self._overlay:
+            self._makeRoomFor(overlay, result)
         pictures = existingPictures(result) if overlay != Overlay.NONE else None
         supervoxels = pictures if overlay == Overlay.SUPERVOXELS else None
         labelMaps = [result.references[0].itemsOf("vtkMRMLLabelMapVolumeNode"), result.labelMaps]
         before, after = (next(iter(nodes), None) for nodes in labelMaps)
-        self.reference.showOverlay(supervoxels.referenceSupervoxels if supervoxels else before, None)
-        self.target.showOverlay(
+        self.reference.showLayers(
+            result.references[0].volume, supervoxels.referenceSupervoxels if supervoxels else before
+        )
+        self.target.showLayers(
+            result.target,
             supervoxels.targetSupervoxels if supervoxels else after,
             pictures.errorMap if pictures and overlay == Overlay.ERROR else None,
         )
 
     def close(self) -> None:
-        self._undo.close()
-        self._result = self.pointer = None
-        if self._previousLayout is not None and slicer.app.layoutManager().layout == LAYOUT_ID:
-            slicer.app.layoutManager().setLayout(self._previousLayout)
-        self._previousLayout = None
+        self._putBack()
+        previous, self._previousLayout = self._previousLayout, None
+        if previous is not None and slicer.app.layoutManager().layout == LAYOUT_ID:
+            slicer.app.layoutManager().setLayout(previous)
 
     def jumpTo(self, landmark: Landmark) -> None:
         if self._result is None or self.pointer is None:
@@ -76,8 +81,23 @@ class SideBySide:
         places = {side: at for side, at in [(self.reference, onReference), (self.target, onTarget)] if at is not None}
         self.pointer.restAt(places)
 
-    def _open(self, result: TransferResult) -> None:
+    def _putBack(self) -> None:
+        self._undoOverlay.close()
         self._undo.close()
+        self._result, self.pointer, self._overlay = None, None, Overlay.NONE
+
+    def _makeRoomFor(self, overlay: Overlay, result: TransferResult) -> None:
+        """Filled segments would hide an overlay's colours."""
+        self._undoOverlay.close()
+        self._overlay = overlay
+        segmentations = [result.references[0].segmentation, *result.outputs("vtkMRMLSegmentationNode")]
+        for node in segmentations if overlay != Overlay.NONE else ():
+            if display := node and node.GetDisplayNode():
+                self._undoOverlay.callback(display.SetVisibility2DFill, display.GetVisibility2DFill())
+                display.SetVisibility2DFill(False)
+
+    def _open(self, result: TransferResult) -> None:
+        self._putBack()
         self._result, reference = result, result.references[0]
         manager = slicer.app.layoutManager()
         if manager.layout != LAYOUT_ID:
@@ -87,6 +107,8 @@ class SideBySide:
                 description = nested("horizontal", [self.reference.layoutXml(), self.target.layoutXml()])
                 layoutNode.AddLayoutDescription(LAYOUT_ID, description)
             manager.setLayout(LAYOUT_ID)
+            self.reference.narrowControls()
+            self.target.narrowControls()
             manager.viewport().layout().activate()  # The views need their sizes before the scans are fitted to them.
 
         ours = {*self.reference.viewIds, *self.target.viewIds}
@@ -99,17 +121,22 @@ class SideBySide:
             self._addSurfaces(reference.segmentation)
         for segmentation in result.outputs("vtkMRMLSegmentationNode"):
             segmentation.CreateClosedSurfaceRepresentation()
-        self.reference.showScan(reference.volume)
-        self.target.showScan(result.target)
+        self.reference.showScan(reference.volume, reference.nodes[1:])
+        carried = [node for node in result.outputs("vtkMRMLDisplayableNode") if not node.IsA("vtkMRMLTransformNode")]
+        middle = self.target.showScan(result.target, carried)
         marker = self._addTemporary("vtkMRMLMarkupsFiducialNode")
         self.pointer = Pointer(result, self.reference, self.target, marker)
         self._undo.callback(self.pointer.close)
+        self.target.jumpTo(middle)
+        self.reference.jumpTo(self.pointer.counterpart(self.target, middle))
 
     def _confine(self, display: slicer.vtkMRMLDisplayNode, side: Side | None, others: list[str]) -> None:
         """Keep a node out of the views of a scan that it does not lie on."""
         own = [display.GetNthViewNodeID(index) for index in range(display.GetNumberOfViewNodeIDs())]
         self._undo.callback(display.SetViewNodeIDs, own)
-        display.SetViewNodeIDs([*(own or others), *(side.viewIds if side else [])])
+        display.SetViewNodeIDs(
+            [*(own or others), *(side.viewIds if side else [])] or ["nowhere"]
+        )  # None would mean all.
         if side and not display.GetVisibility():
             self._undo.callback(display.SetVisibility, False)
             display.SetVisibility(True)
@@ -117,12 +144,17 @@ class SideBySide:
     def _addSurfaces(self, original: slicer.vtkMRMLSegmentationNode) -> None:
         """On a copy, since making them would change the user's node."""
         surface = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
-        if not original.GetSegmentation().ContainsRepresentation(surface):
-            copy = self._addTemporary("vtkMRMLSegmentationNode")
-            copy.SetAndObserveTransformNodeID(original.GetTransformNodeID())
-            copy.GetDisplayNode().SetViewNodeIDs([self.reference.threeDNode.GetID()])
-            copy.GetSegmentation().DeepCopy(original.GetSegmentation())
-            copy.CreateClosedSurfaceRepresentation()
+        if original.GetSegmentation().ContainsRepresentation(surface):
+            return
+        copy = slicer.vtkSegmentation()
+        copy.DeepCopy(original.GetSegmentation())
+        copy.CreateRepresentation(surface)
+        for segment in map(copy.GetSegment, copy.GetSegmentIDs()):
+            model = self._addTemporary("vtkMRMLModelNode")
+            model.SetAndObserveTransformNodeID(original.GetTransformNodeID())
+            model.SetAndObserveMesh(segment.GetRepresentation(surface))
+            model.GetDisplayNode().SetViewNodeIDs([self.reference.threeDNode.GetID()])
+            model.GetDisplayNode().SetColor(segment.GetColor())
 
     def _addTemporary(self, className: str) -> slicer.vtkMRMLDisplayableNode:
         node = getattr(slicer, className)()

@@ -16,6 +16,7 @@ from ..logic.steps import Steps, log
 from ..logic.workerProcess import worker
 from ..worker import sampleJobs
 from ..worker.messages import WorkerError
+from .reviewSection import ReviewSection
 from .section import NOTICE, Section, tint
 
 if TYPE_CHECKING:
@@ -49,8 +50,8 @@ class StartSection(Section):
         for button in (self.ui.installButton, self.ui.sampleButton, self.ui.demoButton):
             button.enabled = not self.panel.runner.busy
 
-    def mayRunEngine(self) -> bool:
-        """Ask, once, before an operation installs what is missing."""
+    def mayInstall(self) -> bool:
+        """Asks the user, once."""
         if self._mayInstall or not missingPackages():
             return True
         question = _("{what}\n\nInstall them now, into {folder}?")
@@ -79,7 +80,7 @@ class StartSection(Section):
             (reference, target), message = loaded
             settings = self.settings
             settings.furtherReferences, settings.reference, settings.target = [], reference, target
-            slicer.util.setSliceViewerLayers(background=reference.volume, fit=True)
+            self.panel.section(ReviewSection).showOnly(reference.volume)
             self.panel.runner.say(message)
             self.panel.refresh()
             self.logic.warmUp()

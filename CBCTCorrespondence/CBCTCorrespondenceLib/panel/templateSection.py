@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import qt
 import slicer
 from cbct_correspondence.files.template import is_template
+from slicer import vtkMRMLMarkupsNode as Markups
 
 from ..i18n import _
 from ..logic.cephalometry import addChecklist
@@ -19,8 +20,6 @@ from .section import Section, Watcher, setRows, showText
 
 if TYPE_CHECKING:
     from .panel import Panel
-
-Markups = slicer.vtkMRMLMarkupsNode
 
 
 class TemplateSection(Section):
@@ -33,7 +32,9 @@ class TemplateSection(Section):
         self.onClick(self.ui.checklistButton, self._startChecklist)
         self.onClick(self.ui.saveTemplateButton, self._chooseFolder)
         self.connect(
-            self.ui.checklist, "itemClicked(QListWidgetItem*)", lambda item: self._place(self.ui.checklist.row(item))
+            self.ui.checklist,
+            "itemClicked(QListWidgetItem*)",
+            lambda item: self._place(self._checklist, self.ui.checklist.row(item)),
         )
 
     @property
@@ -51,18 +52,14 @@ class TemplateSection(Section):
         ui.checklist.visible = node is not None
         self._watcher.watch([node] if node else [], [Markups.PointModifiedEvent, Markups.PointRemovedEvent])
 
-        indices = range(node.GetNumberOfControlPoints() if node else 0)
-        placed = [node.GetNthControlPointPositionStatus(index) == Markups.PositionDefined for index in indices]
-        rows = [
-            f"{'✓' if placed[index] else '○'}  {node.GetNthControlPointLabel(index)}   "
-            f"{node.GetNthControlPointDescription(index)}"
-            for index in indices
-        ]
-        setRows(ui.checklist, rows, mostVisible=8)
         placing = self._beingPlaced(node) if node else None
+        showText(ui.placingLabel, node.GetNthControlPointDescription(placing) if node and placing is not None else None)
+        if node:
+            setRows(
+                ui.checklist, [_row(node, index) for index in range(node.GetNumberOfControlPoints())], mostVisible=8
+            )
         if placing is not None:
             ui.checklist.setCurrentRow(placing)
-        showText(ui.placingLabel, None if placing is None else node.GetNthControlPointDescription(placing))
 
     def exit(self) -> None:
         self._watcher.watch([], [])
@@ -80,10 +77,6 @@ class TemplateSection(Section):
         if folder := qt.QFileDialog.getExistingDirectory(self.widget, _("Create or choose a folder for the template")):
             self.saveTemplate(folder)
 
-    def _showReference(self) -> None:
-        self.panel.section(ReviewSection).setSideBySide(False)
-        slicer.util.setSliceViewerLayers(background=self.settings.reference.volume)
-
     def _segment(self) -> None:
         reference, scene = self.settings.reference, self.logic.scene
         segmentation = reference.segmentation
@@ -93,7 +86,7 @@ class TemplateSection(Section):
             segmentation.SetNodeReferenceID(SCAN_ROLE, reference.volume.GetID())
             segmentation.CreateDefaultDisplayNodes()
             self.settings.reference = replace(reference, segmentation=segmentation)
-        self._showReference()
+        self.panel.section(ReviewSection).showOnly(reference.volume)
         slicer.util.selectModule("SegmentEditor")
         editor = slicer.util.getModuleWidget("SegmentEditor").editor
         editor.setSegmentationNode(segmentation)
@@ -105,14 +98,14 @@ class TemplateSection(Section):
             node = addChecklist(self.logic.scene, reference.volume)
             self.settings.node.SetNodeReferenceID("checklist", node.GetID())
             self.settings.reference = replace(reference, items=[*reference.items, node])
-        self._showReference()
+        self.panel.section(ReviewSection).showOnly(reference.volume)
         statuses = [node.GetNthControlPointPositionStatus(index) for index in range(node.GetNumberOfControlPoints())]
         if Markups.PositionUndefined in statuses:
-            self._place(statuses.index(Markups.PositionUndefined))
+            self._place(node, statuses.index(Markups.PositionUndefined))
 
-    def _place(self, index: int) -> None:
+    def _place(self, node: Markups, index: int) -> None:
         """Slicer's place mode goes on from this point through the unplaced ones. A placed point is only shown."""
-        node, application = self._checklist, slicer.app.applicationLogic()
+        application = slicer.app.applicationLogic()
         interaction, selection = application.GetInteractionNode(), application.GetSelectionNode()
         interaction.SwitchToViewTransformMode()
         if node.GetNthControlPointPositionStatus(index) == Markups.PositionDefined:
@@ -137,3 +130,8 @@ class TemplateSection(Section):
             in (Markups.PositionUndefined, Markups.PositionPreview)
         ]
         return next(iter(waiting), None)
+
+
+def _row(node: Markups, index: int) -> str:
+    mark = "✓" if node.GetNthControlPointPositionStatus(index) == Markups.PositionDefined else "○"
+    return f"{mark}  {node.GetNthControlPointLabel(index)}   {node.GetNthControlPointDescription(index)}"

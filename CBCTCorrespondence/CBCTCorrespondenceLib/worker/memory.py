@@ -10,7 +10,7 @@ from cbct_correspondence.progress import Progress
 
 T = TypeVar("T")
 
-_CAPACITY = 12  # five references, their correspondences, a target and a forest
+_CAPACITY = 16  # five references with their correspondences and transforms, and a target
 _kept: dict[str, Any] = {}
 
 

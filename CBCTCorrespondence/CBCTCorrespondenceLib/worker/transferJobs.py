@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import cbct_correspondence as engine  # Its names are looked up late: Slicer imports this file, and has no numba.
 import numpy as np
-import SimpleITK as sitk
 from cbct_correspondence.carried_landmarks import carry_landmarks
 from cbct_correspondence.files.landmarks import Landmarks
 from cbct_correspondence.grid import affine
@@ -15,6 +15,7 @@ from cbct_correspondence.report import build_report
 from cbct_correspondence.segments import Segment
 
 from .matching import Pair
+from .memory import remembered
 from .messages import UnmeasuredProgress
 from .values import CarriedRows, Outcome, PairOutcome, Pictures, Request, SegmentFigure, Source, Voxels
 
@@ -53,12 +54,11 @@ def carry(progress: Progress, request: Request) -> Outcome:
         ]
 
     progress("Carrying points", 0.95)
-    pairs = [
-        PairOutcome(
-            [correspondence.transfer_points(points) for points in source.shapes], _parts(correspondence.to_transform())
-        )
-        for correspondence, source in zip(found, sources, strict=True)
-    ]
+    pairs = []
+    for pair, correspondence, source in zip(matched, found, sources, strict=True):
+        export = partial(_transformParts, correspondence)
+        transform = export() if request.corrections else remembered(f"transform of {pair.key}", export)
+        pairs.append(PairOutcome([correspondence.transfer_points(points) for points in source.shapes], transform))
     overall = build_report(found, [[] for _source in sources], [], None)
     landmarks = _carryLandmarks(found, request)
     return Outcome(pairs, groups, figures, landmarks, overall["verdict"], overall["reason"], matched[0].key)
@@ -93,8 +93,8 @@ def _carryLandmarks(found: list[engine.Correspondence], request: Request) -> Car
     """By the shell's own routine, with the row numbers for labels."""
     arrays = [source.landmarks for source in request.sources]
     points, errors = np.full(arrays[0].shape, np.nan), np.full(len(arrays[0]), np.nan)
-    placed = np.isfinite(arrays).all(axis=2)
-    if placed.any():
+    placed = [np.isfinite(array).all(axis=1) for array in arrays]
+    if np.any(placed):
         sets = [
             Landmarks.of({str(row): array[row] for row in np.flatnonzero(known)}) if known.any() else None
             for array, known in zip(arrays, placed, strict=True)
@@ -111,7 +111,8 @@ def _carryLandmarks(found: list[engine.Correspondence], request: Request) -> Car
     return CarriedRows(points, arrived, errors)
 
 
-def _parts(composite: sitk.CompositeTransform) -> list[np.ndarray | Voxels]:
+def _transformParts(correspondence: engine.Correspondence) -> list[np.ndarray | Voxels]:
+    composite = correspondence.to_transform()
     parts: list[np.ndarray | Voxels] = []
     for index in reversed(range(composite.GetNumberOfTransforms())):  # ITK applies the last one first.
         part = composite.GetNthTransform(index).Downcast()

@@ -1,0 +1,118 @@
+import numpy as np
+import slicer
+import vtk
+from CBCTCorrespondenceLib.logic.pictures import existingPictures
+from CBCTCorrespondenceLib.panel.sideBySide import LAYOUT_ID, Overlay
+from panel_case import PanelCase
+from slicer.util import arrayFromMarkupsControlPoints as positions
+
+
+class Reviewing(PanelCase):
+    def setUp(self):
+        super().setUp()
+        self.loadPair()
+        self.settings.opensReview = True
+        self.views = self.review.views
+
+    def sliceOffsets(self, side):
+        """The world point at which the side's three slices meet."""
+        return [side.sliceNodes[view].GetSliceToRAS().GetElement(axis, 3) for axis, view in enumerate((1, 2, 0))]
+
+    def pixel(self, side, point):
+        toRas = slicer.util.arrayFromVTKMatrix(side.sliceNodes[0].GetXYToRAS())
+        return np.rint(np.linalg.solve(toRas, [*point, 1])[:2]).astype(int)
+
+    def sendMouse(self, side, event, pixel=(0, 0)):
+        interactor = side.sliceWidgets[0].sliceView().interactor()
+        interactor.SetEventPosition(*pixel)
+        interactor.InvokeEvent(event)
+
+    def chooseRow(self, label):
+        table = self.widget("landmarkTable")
+        row = next(row for row in range(table.rowCount) if table.item(row, 0).text() == label)
+        table.setCurrentCell(row, 0)
+        self.settle()
+        return row, self.reference.items[0].GetControlPointIndexByLabel(label)
+
+    def test_a_row_jumps_both_sides_and_pointing_shows_the_counterpart(self):
+        turn, parent = vtk.vtkTransform(), self.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+        turn.RotateX(15)
+        turn.Translate(200, 0, 40)
+        parent.SetMatrixTransformToParent(turn.GetMatrix())
+        self.target.SetAndObserveTransformNodeID(parent.GetID())
+        result, reference, target = self.apply(), self.views.reference, self.views.target
+        before, after = positions(self.reference.items[0]), positions(result.markups[0], world=True)
+
+        _row, right = self.chooseRow("Go_R")
+        self.assertNear(self.sliceOffsets(reference), before[right], 1e-2)
+        self.assertNear(self.sliceOffsets(target), after[right], 1e-2)
+
+        left = self.reference.items[0].GetControlPointIndexByLabel("Go_L")  # In the same axial slice.
+        self.sendMouse(reference, "MouseMoveEvent", self.pixel(reference, before[left]))
+        self.assertNear(positions(self.views.pointer.marker)[0], after[left], 2)
+        self.assertNear(self.sliceOffsets(target), after[left], 2)
+        self.sendMouse(reference, "LeaveEvent")
+        self.assertNear(self.sliceOffsets(target), after[right], 1e-2)
+
+        self.sendMouse(target, "MouseMoveEvent", self.pixel(target, after[right]))
+        self.assertNear(positions(self.views.pointer.marker)[0], before[right], 2)
+
+    def test_doubtful_landmarks_come_first_and_a_dragged_one_is_fed_back(self):
+        self.reference.items[0].AddControlPoint([0, 0, 500], "Astray")
+        first, table, target = self.apply(), self.widget("landmarkTable"), self.views.target
+        self.assertEqual([table.item(0, column).text() for column in (0, 2)], ["Astray", "missing"])
+        errors = [float(table.item(row, 1).text().split()[0]) for row in range(1, table.rowCount)]
+        self.assertEqual(errors, sorted(errors, reverse=True))
+        self.assertFalse(self.widget("refineButton").enabled)
+
+        row, index = self.chooseRow("Go_R")
+        carried = positions(first.markups[0])[index]
+        start, end = self.pixel(target, carried), self.pixel(target, carried + np.array([0, 6, 0]))
+        self.sendMouse(target, "MouseMoveEvent", start)
+        slicer.util.clickAndDrag(target.sliceWidgets[0], start=tuple(start), end=tuple(end), steps=4)
+        self.settle()
+        dragged = positions(first.markups[0])[index]
+        self.assertNear(dragged - carried, [0, 6, 0], 2)
+        self.assertEqual(table.item(row, 2).text(), "corrected")
+
+        self.click("refineButton")
+        self.waitForRun()
+        self.assertNotEqual(self.settings.result, first)
+        self.assertNear(positions(self.settings.result.markups[0])[index], dragged, 1e-3)
+
+    def test_a_scene_saved_during_the_review_reopens_whole_and_with_the_inputs_as_they_were(self):
+        result, display = self.apply(), self.reference.segmentation.GetDisplayNode()
+        self.assertFalse(display.IsDisplayableInView(self.views.target.viewIds[0]))
+        self.widget("overlaySelector").currentIndex = Overlay.SUPERVOXELS
+        self.waitForRun()
+        shown = self.views.target.sliceLogics[0].GetSliceCompositeNode().GetLabelVolumeID()
+        self.assertEqual(shown, existingPictures(result).targetSupervoxels.GetID())
+        self.assertEqual(self.settings.reference.nodes, self.reference.nodes)
+        result.markups[0].SetNthControlPointPosition(2, 1, 2, 3)
+
+        def facts(result):
+            moved = result.transform.GetTransformToParent().TransformPoint(10, 40, -30)
+            mandible = slicer.util.arrayFromSegmentBinaryLabelmap(result.segmentation, segmentId, result.target)
+            landmarks = [(each.label, each.expectedErrorMm, each.corrected) for each in result.landmarks]
+            folder = self.scene.GetSubjectHierarchyNode().GetItemName(result.folder)
+            colors = existingPictures(result).targetSupervoxels.GetDisplayNode().GetColorNode().GetNumberOfColors()
+            return np.round(moved, 2).tolist(), mandible.sum(), landmarks, result.segmentFigures, folder, colors
+
+        segmentId = result.segmentation.GetSegmentation().GetNthSegmentID(0)
+        expected = facts(result)
+        self.assertTrue(slicer.util.saveScene(str(self.folder / "case.mrb")))
+        self.scene.Clear()
+        slicer.util.loadScene(str(self.folder / "case.mrb"))
+        self.assertNotEqual(slicer.app.layoutManager().layout, LAYOUT_ID)
+        self.settle()
+
+        self.assertEqual(facts(self.settings.result), expected)
+        self.review.setSideBySide(False)
+        segmentation = self.widget("segmentationSelector").currentNode()
+        self.assertEqual(segmentation.GetDisplayNode().GetNumberOfViewNodeIDs(), 0)
+        self.assertTrue(segmentation.GetDisplayNode().GetVisibility2DFill())
+        self.assertFalse(segmentation.GetSegmentation().ContainsRepresentation("Closed surface"))
+        self.assertEqual(len(self.settings.reference.nodes), 3)
+        self.click("refineButton")
+        self.waitForRun()
+        self.assertNear(positions(self.settings.result.markups[0])[2], [1, 2, 3], 1e-3)

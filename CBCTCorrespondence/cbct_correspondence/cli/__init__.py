@@ -15,8 +15,13 @@ PROGRAM = "cbct-correspondence"
 COMMANDS = {
     "transfer": "carry labels and landmarks from a reference scan to a target scan",
     "template": "save a scan with its labels and landmarks as a reference to use again",
+    "superimpose": "align a later scan rigidly on a stable region of the first one",
+    "change": "measure what moved between two scans of one patient",
+    "batch": "run transfers, or measure change, for a whole study",
+    "review": "accept, correct or exclude one case of a study",
     "train": "grow a forest from your own scans, with no labels",
     "update": "teach an oblique forest more scans",
+    "supervoxels": "match supervoxels by a forest alone, as the papers do",
     "demo": "run a transfer between two synthetic heads, and score it",
 }
 

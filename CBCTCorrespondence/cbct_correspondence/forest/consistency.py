@@ -12,7 +12,9 @@ from .samples import TrainingSet
 from .trees import Trees
 from .weak_labels import Placed
 
-UNLINK_BELOW = 0.1
+_UNLINK_BELOW = 0.1
+_UNIT = 0.12  # Of Q. With a wider one, hardly any score falls low enough to unlink.
+_ALWAYS_KEPT = 0.1
 _TREES, _LEAF_SIZE = 10, 20
 _MOST_PAIRS = 32
 _NEIGHBOURS = 12
@@ -37,7 +39,7 @@ def pair_features(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def soft_labels(placed: Placed, scan: int, other: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The two ends of each match between two scans, and the product of their confidence scores."""
-    (found, _, there), (*_, back) = placed.scored_match(scan, other), placed.scored_match(other, scan)
+    (found, _, there), (*_, back) = placed.scored_match(scan, other, _UNIT), placed.scored_match(other, scan, _UNIT)
     linked = np.flatnonzero(found >= 0)
     return linked, found[linked], there[linked] * back[found[linked]]
 
@@ -68,6 +70,11 @@ def grow_regression(features: np.ndarray, targets: np.ndarray, seed: int, progre
     leaves = trees.leaves(features).ravel()
     sums, sizes = (np.bincount(leaves, weights, trees.leaf_count) for weights in (np.tile(targets, _TREES), None))
     return Consistency(trees, (sums / np.maximum(sizes, 1)).astype(np.float32))
+
+
+def stay_linked(scores: np.ndarray) -> np.ndarray:
+    """Which matches to keep. The best tenth always stays, or there would be nothing to interpolate from."""
+    return scores >= min(_UNLINK_BELOW, np.quantile(scores, 1 - _ALWAYS_KEPT))
 
 
 def interpolated(here: np.ndarray, there: np.ndarray, linked: np.ndarray, spacing: float) -> np.ndarray:

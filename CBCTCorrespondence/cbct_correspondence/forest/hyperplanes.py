@@ -1,7 +1,7 @@
 """The steps of an oblique split (Sun et al., section 3.1), each for all nodes of a level at once.
 
-`data` is (width, rows), from `Level.gather`. A node's *moments* are the Gram matrix of its rows [sample, 1, label], with
-labels of +1 and -1. They hold everything that the ridge fit and the centroids need, and add up over samples.
+`data` is (width, rows), from `Level.gather`. A node's *moments* are the Gram matrix of its rows [sample, 1, label],
+with labels of +1 and -1. They hold everything that the ridge fit and the centroids need, and add up over samples.
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """Growing the mixed-metric forest (Pei et al., MICCAI 2017): a clustering forest, reinforced by its own labels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..progress import Progress, silent
 from .consistency import grow_consistency
 from .growth import SAMPLES_PER_TREE, each_tree, part_of
 from .model import Forest
-from .orthogonal import MixedCriterion, grow_orthogonal, trace_criterion
+from .orthogonal import Criterion, MixedCriterion, grow_orthogonal, trace_criterion
 from .samples import TrainingSet
 from .trees import Trees
 from .weak_labels import Placed, WeakLabels
@@ -31,7 +31,7 @@ def reinforcements(training: TrainingSet, recipe: Recipe, progress: Progress = s
     for done in range(rounds + 1):
         stage = f"Reinforcing, round {done} of {rounds}" if done else "Growing trees"
         step = part_of(progress, done / (rounds + 1), (done + 1) / (rounds + 1))
-        trees = Trees.joined(each_tree(partial(_grow, training, recipe, weak), range(recipe.trees), stage, step))
+        trees = grow_orthogonal_forest(training, recipe, partial(_criterion, weak), stage, step)
         yield trees
         if done < rounds:
             step("Labelling the scans", 1)
@@ -41,14 +41,26 @@ def reinforcements(training: TrainingSet, recipe: Recipe, progress: Progress = s
             weak = WeakLabels.of(matches, training.scans, len(training.samples))
 
 
-def _grow(training: TrainingSet, recipe: Recipe, weak: WeakLabels | None, number: int) -> Trees:
-    random, pool, count = np.random.default_rng([recipe.seed, number]), training.pool(number), len(training.samples)
-    # Without replacement: copies of one sample have no spread.
-    rows = random.choice(count, min(count, SAMPLES_PER_TREE), replace=False)
-    samples = training.samples[rows]
-    values = samples.take(pool, axis=1)
+def grow_orthogonal_forest(
+    training: TrainingSet,
+    recipe: Recipe,
+    criterion_for: Callable[[np.ndarray, np.ndarray], Criterion],
+    stage: str = "",
+    progress: Progress = silent,
+) -> Trees:
+    """`criterion_for` is given the numbers of a tree's samples, and their values in its channels."""
+
+    def grow(number: int) -> Trees:
+        random, pool = np.random.default_rng([recipe.seed, number]), training.pool(number)
+        # Without replacement, as copies of one sample have no spread. Fewer samples then get smaller leaves.
+        rows = random.choice(len(training.samples), min(len(training.samples), SAMPLES_PER_TREE), replace=False)
+        samples, leaf_size = training.samples[rows], max(round(recipe.leaf_size * len(rows) / SAMPLES_PER_TREE), 2)
+        return grow_orthogonal(samples, pool, leaf_size, criterion_for(rows, samples.take(pool, axis=1)), random)
+
+    return Trees.joined(each_tree(grow, range(recipe.trees), stage, progress))
+
+
+def _criterion(weak: WeakLabels | None, rows: np.ndarray, values: np.ndarray) -> Criterion:
     if weak is None:
-        criterion = trace_criterion(values)
-    else:
-        criterion = MixedCriterion(values, weak.penalised[rows], weak.labels[rows], weak.class_weights)
-    return grow_orthogonal(samples, pool, max(recipe.leaf_size * len(rows) // SAMPLES_PER_TREE, 2), criterion, random)
+        return trace_criterion(values)
+    return MixedCriterion(values, weak.penalised[rows], weak.labels[rows], weak.class_weights)

@@ -47,7 +47,7 @@ def trace_criterion(values: np.ndarray) -> Criterion:
 
     def gains(level: Level, right: np.ndarray) -> np.ndarray:
         spreads, sizes = _spreads(values, penalised, level.rows, level.starts, right)
-        return -(spreads * sizes**2)[:, :-1].sum(2) / sizes[:, :-1].sum(2)
+        return -(spreads * sizes**2).sum(2) / sizes.sum(2)
 
     return gains
 
@@ -65,7 +65,7 @@ class MixedCriterion:
     def __call__(self, level: Level, right: np.ndarray) -> np.ndarray:
         of_classes, of_clusters = self.class_gains(level, right), self.cluster_gains(level, right)
         if self.root_gains is None:
-            self.root_gains = of_classes.max(initial=1e-3), of_clusters.max(initial=1e-2)
+            self.root_gains = of_classes.max(initial=1e-3), of_clusters.max(initial=1.0)
         return (of_classes / self.root_gains[0] + of_clusters / self.root_gains[1]) / 2
 
     def class_gains(self, level: Level, right: np.ndarray) -> np.ndarray:
@@ -75,11 +75,9 @@ class MixedCriterion:
         return entropies[:, -1:] - entropies[:, :-1]
 
     def cluster_gains(self, level: Level, right: np.ndarray) -> np.ndarray:
-        """Equation 3, less what it gives for two random halves of the node."""
+        """Equation 3."""
         spreads, sizes = _spreads(self.values, self.penalised, level.rows, level.starts, right)
-        logs = np.log(np.maximum(spreads, 1e-9))
-        gains = 2 * (np.log(2) + logs[:, -1:, 0]) - logs[:, :-1].sum(2)
-        return np.where(sizes[:, :-1].min(2) > 1, gains, -np.inf)
+        return np.where(sizes.min(2) > 1, -np.log(np.maximum(spreads, 1e-9)).sum(2), -np.inf)
 
 
 @kernel
@@ -100,25 +98,25 @@ def _outcomes(
 def _spreads(
     values: np.ndarray, penalised: np.ndarray, rows: np.ndarray, starts: np.ndarray, right: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ratio under equation 3's logarithm and the size, (nodes, tests + 1, side). The last test parts nothing."""
+    """The ratio under equation 3's logarithm and the size, each (nodes, tests, side)."""
     tests, width, heavy = right.shape[1], values.shape[1], np.float32(PENALTY + 1)
-    spreads, sizes = np.zeros((len(starts) - 1, tests + 1, 2)), np.zeros((len(starts) - 1, tests + 1, 2))
+    spreads, sizes = np.zeros((len(starts) - 1, tests, 2)), np.zeros((len(starts) - 1, tests, 2))
     for node in range(len(spreads)):
         # There are only two weights, so plain sums for each give every weighted sum.
-        sums = np.zeros((tests + 1, 2, 2, width), np.float32)
-        counts, squares = np.zeros((tests + 1, 2, 2)), np.zeros((tests + 1, 2, 2))
+        sums = np.zeros((tests, 2, 2, width), np.float32)
+        counts, squares = np.zeros((tests, 2, 2)), np.zeros((tests, 2, 2))
         for at in range(starts[node], min(starts[node + 1], starts[node] + _ROWS_FOR_SPREAD)):
             value, kind, square = values[rows[at]], penalised[rows[at]], np.float32(0)
             for k in range(width):
                 square += value[k] ** 2
-            for test in range(tests + 1):
-                side = right[at, test] if test < tests else 0
+            for test in range(tests):
+                side = right[at, test]
                 counts[test, side, kind] += 1
                 squares[test, side, kind] += square
                 total = sums[test, side, kind]
                 for k in range(width):
                     total[k] += value[k]
-        for test in range(tests + 1):
+        for test in range(tests):
             for side in range(2):
                 plain, bad = sums[test, side, 0], sums[test, side, 1]
                 own, cross, count = np.float32(0), np.float32(0), counts[test, side]

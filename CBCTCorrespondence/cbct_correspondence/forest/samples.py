@@ -12,11 +12,16 @@ from ..errors import NoCommonAnatomyError
 from ..features import Describer, FeatureSettings
 from .growth import SAMPLES_PER_TREE
 
-FEWEST_SUPERVOXELS = 8
+_FEWEST_BONY = 8
 _TURNS = 24
 _TILT = 0.15  # Radians about each axis: how differently patients hold their heads.
 _APPEARANCE_GAIN = 0.3  # Histograms differ more between scanners than context does.
 _REACHES = (18, 28, 28, np.inf)
+
+
+def check_shows_bone(describer: Describer) -> None:
+    if len(describer.supervoxels.bony) < _FEWEST_BONY:
+        raise NoCommonAnatomyError("shows no bone")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +34,7 @@ class ScanSamples:
     @classmethod
     def of(cls, describer: Describer, scan_count: int = 1, seed: Sequence[int] = (0,)) -> Self:
         covered, random = describer.covered, np.random.default_rng(seed)
-        if len(describer.supervoxels.bony) < FEWEST_SUPERVOXELS:
-            raise NoCommonAnatomyError("shows no bone")
+        check_shows_bone(describer)
         views = [describer.features(covered)]
         if describer.settings.any_pose:
             rows = max(len(covered), SAMPLES_PER_TREE // scan_count) // _TURNS + 1

@@ -14,9 +14,12 @@ from .trees import Trees
 
 INCONSISTENCY = 0.3
 """Eta."""
-_UNIT = 0.5  # Of Q, as a share of the median distance between the labels of Ys.
+LABELLING_UNIT = 0.5
+"""Of Q, for weak labels: wide enough for a right match between two people to pass."""
 _ANCHORS = 64
 _MOST_CANDIDATES = 16  # For the reference: each costs a pass over all scans.
+
+ScoredMatch = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +43,12 @@ class Placed:
         found, affinities = self.indices[other].best(self.leaves[scan])
         return found[:, 0], affinities[:, 0]
 
-    def scored_match(self, scan: int, other: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def scored_match(self, scan: int, other: int, unit: float = LABELLING_UNIT) -> ScoredMatch:
         """`match`, and the confidence score of each."""
         found, affinities = self.match(scan, other)
         here, there = self.indices[scan].centres, self.indices[other].centres[found]
         anchors = np.argsort(-affinities, kind="stable")[:_ANCHORS]
-        return found, affinities, confidence_scores(here, there, anchors) * (found >= 0)
+        return found, affinities, confidence_scores(here, there, anchors, unit) * (found >= 0)
 
     def agreement(self, reference: int) -> float:
         """The sum of affinities between supervoxels that get the same label from this reference."""
@@ -69,9 +72,7 @@ class WeakLabels:
     class_weights: np.ndarray
 
     @classmethod
-    def of(
-        cls, matches: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], scans: Sequence[slice], count: int
-    ) -> Self:
+    def of(cls, matches: Sequence[ScoredMatch], scans: Sequence[slice], count: int) -> Self:
         """From the reference's `scored_match` with every scan. Of labels that pick one supervoxel, the surest wins."""
         labels, penalised = np.full(count, -1, np.int32), np.zeros(count, np.uint8)
         for (found, affinities, scores), rows in zip(matches, scans, strict=True):
@@ -83,10 +84,13 @@ class WeakLabels:
         return cls(labels, penalised, np.mean([scores >= 0.5 for *_, scores in matches], axis=0))
 
 
-def confidence_scores(here: np.ndarray, there: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """Equation 1: for each label, the share of the labels `anchors` from which it is as far in both scans."""
+def confidence_scores(here: np.ndarray, there: np.ndarray, anchors: np.ndarray, unit: float) -> np.ndarray:
+    """Equation 1: for each label, the share of the labels `anchors` from which it is as far in both scans.
+
+    Q measures each scan's distances in `unit` times the median one between its anchors.
+    """
     one, other = (cdist(points, points[anchors]) for points in (here, there))
-    one, other = (distances / (_UNIT * np.median(distances[anchors]) + 1e-9) for distances in (one, other))
+    one, other = (distances / (unit * np.median(distances[anchors]) + 1e-9) for distances in (one, other))
     return 1 - (abs(one - other) > INCONSISTENCY).mean(1)
 
 

@@ -41,6 +41,7 @@ class Reviewing(PanelCase):
         parent.SetMatrixTransformToParent(turn.GetMatrix())
         self.target.SetAndObserveTransformNodeID(parent.GetID())
         result, reference, target = self.apply(), self.views.reference, self.views.target
+        self.assertTrue(self.widget("sideBySideButton").checked)
         before, after = positions(self.reference.items[0]), positions(result.markups[0], world=True)
 
         _row, right = self.chooseRow("Go_R")
@@ -56,6 +57,23 @@ class Reviewing(PanelCase):
 
         self.sendMouse(target, "MouseMoveEvent", self.pixel(target, after[right]))
         self.assertNear(positions(self.views.pointer.marker)[0], before[right], 2)
+
+    def test_leaving_the_review_in_any_way_puts_back_the_layout_and_the_display(self):
+        manager, display = slicer.app.layoutManager(), self.reference.items[0].GetDisplayNode()
+        before = manager.layout
+        self.apply()
+        for leave, comeBack in [
+            (lambda: self.click("sideBySideButton"), lambda: self.click("sideBySideButton")),
+            (lambda: slicer.util.selectModule("Data"), lambda: slicer.util.selectModule("CBCTCorrespondence")),
+            (lambda: manager.setLayout(before), lambda: self.click("sideBySideButton")),
+        ]:
+            self.assertEqual(manager.layout, LAYOUT_ID)
+            self.assertFalse(display.IsDisplayableInView(self.views.target.viewIds[0]))
+            leave()
+            self.settle()
+            self.assertEqual((manager.layout, display.GetNumberOfViewNodeIDs()), (before, 0))
+            comeBack()
+            self.settle()
 
     def test_doubtful_landmarks_come_first_and_a_dragged_one_is_fed_back(self):
         self.reference.items[0].AddControlPoint([0, 0, 500], "Astray")

@@ -12,4 +12,5 @@ PACKAGES_VARIABLE = "CBCT_CORRESPONDENCE_PACKAGES"
 
 def packagesFolder() -> Path:
     """The private folder for the packages that Slicer lacks. Only the worker imports from it."""
-    return Path(os.environ.get(PACKAGES_VARIABLE) or MODULE_FOLDER / ".packages") / sys.implementation.cache_tag
+    parent = Path(os.environ.get(PACKAGES_VARIABLE) or MODULE_FOLDER / ".packages")
+    return parent.absolute() / f"cbct-{sys.implementation.cache_tag}"

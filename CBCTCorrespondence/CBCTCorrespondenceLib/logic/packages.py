@@ -17,7 +17,7 @@ from .folders import PACKAGES_VARIABLE, RESOURCES, packagesFolder
 from .steps import Steps, T, log
 from .workerProcess import worker
 
-_STAGING_PREFIX = "installing-"
+_STAGING_PREFIX = ".cbct-installing-"
 
 
 def requirements() -> list[Requirement]:

@@ -20,6 +20,7 @@ from .result import TransferResult
 from .segments import readSegments, writeSegmentation
 from .shapes import Shape, pointsOnReference, shapeOf
 from .spaces import ScanSpace
+from .steps import log
 from .transforms import chain
 from .volumes import arrayOf, scanOf, setVoxels
 
@@ -82,6 +83,8 @@ class Transfer:
             link(record, "outputs", new.nodes[:-1])
             result = TransferResult(record)
             result.write(outcome, self.request.forestPath)
+        if result.verdict != "good":
+            log.warning("The result of CBCT Correspondence is doubtful. %s", result.reason)
         return result
 
     def checkStillValid(self) -> None:

@@ -53,7 +53,7 @@ class ReviewSection(Section):
         self._select(result.record)
         self._wantsViews = self.views.isOpen or self.settings.opensReview
         self.ui.reviewBox.collapsed = False
-        slicer.util.setSliceViewerLayers(background=result.target, fit=True)
+        slicer.util.setSliceViewerLayers(background=result.target, label=next(iter(result.labelMaps), None), fit=True)
         self.panel.refreshSoon()
 
     def showOnly(self, scan: slicer.vtkMRMLScalarVolumeNode) -> None:

@@ -57,16 +57,12 @@ class Side:
         for widget in self.sliceWidgets:
             widget.sliceController().sliceOffsetSlider().spinBoxVisible = False
 
-    def showScan(self, volume: slicer.vtkMRMLVolumeNode, things: list[slicer.vtkMRMLDisplayableNode]) -> np.ndarray:
-        """Returns the middle of the things on the scan, at which the 3D view is aimed."""
+    def showScan(self, volume: slicer.vtkMRMLVolumeNode) -> None:
         self.showLayers(volume)
         for logic in self.sliceLogics:
             logic.FitSliceToBackground()
         self.threeDNode.SetBoxVisible(False)
         self.threeDNode.SetAxisLabelsVisible(False)
-        corners = np.vstack([np.empty((0, 3)), *map(_corners, things)])
-        corners = corners if len(corners) and np.ptp(corners, axis=0).any() else _corners(volume)
-        return self._aimCamera(corners.min(0), corners.max(0))
 
     def showLayers(
         self,
@@ -100,21 +96,14 @@ class Side:
             slicer.util.updateVTKMatrixFromArray(node.GetSliceToRAS(), matrix)
             node.UpdateMatrices()
 
-    def _aimCamera(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        centre, distance = (low + high) / 2, 2.4 * np.linalg.norm(high - low)
+    def lookAt(self, centre: np.ndarray, size: float) -> None:
+        """Aim all views at a place, and frame `size` mm around it in 3D."""
+        self.jumpTo(centre)
         camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(self.threeDNode)
         camera.SetFocalPoint(centre)
-        camera.SetPosition(centre + distance * np.array([0.6, 0.8, 0.0]))
+        camera.SetPosition(centre + 2.4 * size * np.array([0.6, 0.8, 0.0]))
         camera.SetViewUp(0, 0, 1)
         camera.ResetClippingRange()
-        return centre
-
-
-def _corners(node: slicer.vtkMRMLDisplayableNode) -> np.ndarray:
-    """The low and the high corner of the node's bounds in the world; neither if it is empty."""
-    bounds = np.zeros(6)
-    node.GetRASBounds(bounds)
-    return bounds.reshape(3, 2).T if bounds[0] <= bounds[1] else np.empty((0, 3))
 
 
 def nested(direction: str, layouts: list[str]) -> str:

@@ -98,7 +98,29 @@ class SideBySide:
 
     def _open(self, result: TransferResult) -> None:
         self._putBack()
+        self._switchLayout()
         self._result, reference = result, result.references[0]
+        ours = {*self.reference.viewIds, *self.target.viewIds}
+        others = [node.GetID() for node in nodesOf(self._scene, "vtkMRMLAbstractViewNode") if node.GetID() not in ours]
+        sides = dict.fromkeys(reference.nodes, self.reference) | dict.fromkeys(result.outputs(), self.target)
+        for node in offered(self._scene, "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode"):
+            if display := node.GetDisplayNode():
+                self._confine(display, sides.get(node), others)
+        if reference.segmentation:
+            self._addSurfaces(reference.segmentation)
+        for segmentation in result.outputs("vtkMRMLSegmentationNode"):
+            segmentation.CreateClosedSurfaceRepresentation()
+        self.reference.showScan(reference.volume)
+        self.target.showScan(result.target)
+        marker = self._addTemporary("vtkMRMLMarkupsFiducialNode")
+        self.pointer = Pointer(result, self.reference, self.target, marker)
+        self._undo.callback(self.pointer.close)
+        low, high = _extent(result)
+        middle, size = (low + high) / 2, float(np.linalg.norm(high - low))
+        self.target.lookAt(middle, size)
+        self.reference.lookAt(self.pointer.counterpart(self.target, middle), size)
+
+    def _switchLayout(self) -> None:
         manager = slicer.app.layoutManager()
         if manager.layout != LAYOUT_ID:
             self._previousLayout = manager.layout
@@ -110,25 +132,6 @@ class SideBySide:
             self.reference.narrowControls()
             self.target.narrowControls()
             manager.viewport().layout().activate()  # The views need their sizes before the scans are fitted to them.
-
-        ours = {*self.reference.viewIds, *self.target.viewIds}
-        others = [node.GetID() for node in nodesOf(self._scene, "vtkMRMLAbstractViewNode") if node.GetID() not in ours]
-        sides = dict.fromkeys(reference.nodes, self.reference) | dict.fromkeys(result.outputs(), self.target)
-        for node in offered(self._scene, "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode"):
-            if display := node.GetDisplayNode():
-                self._confine(display, sides.get(node), others)
-        if reference.segmentation:
-            self._addSurfaces(reference.segmentation)
-        for segmentation in result.outputs("vtkMRMLSegmentationNode"):
-            segmentation.CreateClosedSurfaceRepresentation()
-        self.reference.showScan(reference.volume, reference.nodes[1:])
-        carried = [node for node in result.outputs("vtkMRMLDisplayableNode") if not node.IsA("vtkMRMLTransformNode")]
-        middle = self.target.showScan(result.target, carried)
-        marker = self._addTemporary("vtkMRMLMarkupsFiducialNode")
-        self.pointer = Pointer(result, self.reference, self.target, marker)
-        self._undo.callback(self.pointer.close)
-        self.target.jumpTo(middle)
-        self.reference.jumpTo(self.pointer.counterpart(self.target, middle))
 
     def _confine(self, display: slicer.vtkMRMLDisplayNode, side: Side | None, others: list[str]) -> None:
         """Keep a node out of the views of a scan that it does not lie on."""
@@ -168,3 +171,18 @@ class SideBySide:
     def _remove(self, nodes: list[slicer.vtkMRMLNode]) -> None:
         for node in filter(self._scene.IsNodePresent, nodes):
             self._scene.RemoveNode(node)
+
+
+def _extent(result: TransferResult) -> tuple[np.ndarray, np.ndarray]:
+    """The low and high corner of what was carried or, if that takes up no room, of the target."""
+    carried = [*result.outputs("vtkMRMLSegmentationNode"), *result.markups, *result.models]
+    corners = np.vstack([np.empty((0, 3)), *map(_corners, carried)])
+    if not (len(corners) and np.ptp(corners, axis=0).any()):
+        corners = _corners(result.target)
+    return corners.min(0), corners.max(0)
+
+
+def _corners(node: slicer.vtkMRMLDisplayableNode) -> np.ndarray:
+    bounds = np.zeros(6)
+    node.GetRASBounds(bounds)
+    return bounds.reshape(3, 2).T if bounds[0] <= bounds[1] else np.empty((0, 3))

@@ -52,7 +52,8 @@ class StartSection(Section):
 
     def mayInstall(self) -> bool:
         """Asks the user, once."""
-        if self._mayInstall or not missingPackages():
+        self._missing = missingPackages()
+        if self._mayInstall or not self._missing:
             return True
         question = _("{what}\n\nInstall them now, into {folder}?")
         self._mayInstall = slicer.util.confirmOkCancelDisplay(
@@ -89,7 +90,8 @@ class StartSection(Section):
 
     def _demoSteps(self, preface: str) -> Steps[tuple[_Pair, str]]:
         pair = yield from demoSteps(self.logic.scene)
-        return pair, f"{preface} {_('These two heads are synthetic, not scans of anyone. Press Apply.')}".strip()
+        message = _("These two heads are synthetic, not scans of anyone. Press Apply.")
+        return pair, f"{preface} {message}".strip()
 
     def _sampleSteps(self) -> Steps[tuple[_Pair, str]]:
         import SampleData

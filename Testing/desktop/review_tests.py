@@ -125,7 +125,6 @@ class Reviewing(PanelCase):
         self.settle()
 
         self.assertEqual(facts(self.settings.result), expected)
-        self.review.setSideBySide(False)
         segmentation = self.widget("segmentationSelector").currentNode()
         self.assertEqual(segmentation.GetDisplayNode().GetNumberOfViewNodeIDs(), 0)
         self.assertTrue(segmentation.GetDisplayNode().GetVisibility2DFill())

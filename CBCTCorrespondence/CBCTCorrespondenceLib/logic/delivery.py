@@ -59,4 +59,6 @@ def show(node: slicer.vtkMRMLDisplayableNode, like: slicer.vtkMRMLDisplayableNod
         if like is not None and like.GetDisplayNode():
             display.CopyContent(like.GetDisplayNode())
             display.RemoveAllViewNodeIDs()
+            for name in display.GetAttributeNames():  # What modules have noted there is about the original.
+                display.RemoveAttribute(name)
         display.SetVisibility(True)

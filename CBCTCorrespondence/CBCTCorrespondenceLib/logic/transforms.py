@@ -41,5 +41,5 @@ def _field(field: Voxels) -> slicer.vtkOrientedGridTransform:
     transform = slicer.vtkOrientedGridTransform()
     transform.SetGridDirectionMatrix(vtkMatrixFromArray(affine(field.grid.to_world[:3, :3] / field.grid.spacing, 0)))
     transform.SetDisplacementGridData(image)
-    transform.SetInterpolationModeToLinear()
+    transform.SetInterpolationModeToCubic()  # As Slicer reads fields, so that saving and reopening changes nothing.
     return transform

@@ -13,6 +13,7 @@ from ..i18n import _
 from ..logic.landmarks import DOUBTFUL_MM, POINT_LIST, Landmark
 from ..logic.pictures import existingPictures
 from ..logic.result import RECORD_VERSION, TransferResult
+from .borrowedDisplay import giveBackAll
 from .section import DOUBTFUL, GOOD, Section, Watcher, showText, tint
 from .sideBySide import LAYOUT_ID, Overlay, SideBySide
 
@@ -43,10 +44,9 @@ class ReviewSection(Section):
             table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
         if manager := slicer.app.layoutManager():
             manager.connect("layoutChanged(int)", self._onLayoutChanged)
-        # The views borrow the display of the user's nodes. That must not be saved, or outlast the scene.
-        panel.addObserver(scene, scene.StartSaveEvent, self._onSaving)
-        panel.addObserver(scene, scene.StartCloseEvent, self._onSceneClosing)
-        panel.addObserver(scene, scene.EndSaveEvent, panel.refreshSoon)
+        panel.addObserver(scene, scene.StartCloseEvent, self._onSceneReplaced)
+        panel.addObserver(scene, scene.EndImportEvent, self._onSceneReplaced)
+        giveBackAll(scene)
 
     def present(self, result: TransferResult) -> None:
         """Take up a new result."""
@@ -168,11 +168,9 @@ class ReviewSection(Section):
             self.setSideBySide(False)
             self.panel.refreshSoon()
 
-    def _onSaving(self, *_event: Any) -> None:
-        self.views.close()
-
-    def _onSceneClosing(self, *_event: Any) -> None:
+    def _onSceneReplaced(self, *_event: Any) -> None:
         self.setSideBySide(False)
+        giveBackAll(self.logic.scene)
 
 
 def _doubtfulFirst(landmark: Landmark) -> tuple[bool, float]:

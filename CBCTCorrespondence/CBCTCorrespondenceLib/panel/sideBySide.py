@@ -12,6 +12,7 @@ from ..logic.pictures import existingPictures
 from ..logic.preselection import offered
 from ..logic.result import TransferResult, nodesOf
 from ..logic.spaces import transformBetween
+from .borrowedDisplay import borrow, giveBackAll
 from .pointer import Pointer
 from .side import Side, nested
 
@@ -36,8 +37,7 @@ class SideBySide:
         self._scene = scene
         self._result: TransferResult | None = None
         self._previousLayout: int | None = None
-        self._overlay = Overlay.NONE
-        self._undo, self._undoOverlay = ExitStack(), ExitStack()
+        self._undo = ExitStack()
 
     @property
     def isOpen(self) -> bool:
@@ -47,8 +47,9 @@ class SideBySide:
         if result != self._result:
             with slicer.util.WaitCursor():
                 self._open(result)
-        if overlay != self._overlay:
-            self._makeRoomFor(overlay, result)
+        for node in [result.references[0].segmentation, *result.outputs("vtkMRMLSegmentationNode")]:
+            if display := node and node.GetDisplayNode():  # Filled segments would hide an overlay's colours.
+                display.SetVisibility2DFill(bool(borrow(display).filled) and overlay == Overlay.NONE)
         pictures = existingPictures(result) if overlay != Overlay.NONE else None
         supervoxels = pictures if overlay == Overlay.SUPERVOXELS else None
         labelMaps = [result.references[0].itemsOf("vtkMRMLLabelMapVolumeNode"), result.labelMaps]
@@ -82,24 +83,18 @@ class SideBySide:
         self.pointer.restAt(places)
 
     def _putBack(self) -> None:
-        self._undoOverlay.close()
         self._undo.close()
-        self._result, self.pointer, self._overlay = None, None, Overlay.NONE
-
-    def _makeRoomFor(self, overlay: Overlay, result: TransferResult) -> None:
-        """Filled segments would hide an overlay's colours."""
-        self._undoOverlay.close()
-        self._overlay = overlay
-        segmentations = [result.references[0].segmentation, *result.outputs("vtkMRMLSegmentationNode")]
-        for node in segmentations if overlay != Overlay.NONE else ():
-            if display := node and node.GetDisplayNode():
-                self._undoOverlay.callback(display.SetVisibility2DFill, display.GetVisibility2DFill())
-                display.SetVisibility2DFill(False)
+        self._result = self.pointer = None
 
     def _open(self, result: TransferResult) -> None:
         self._putBack()
         self._switchLayout()
         self._result, reference = result, result.references[0]
+        self._undo.callback(giveBackAll, self._scene)
+        # A scene saved with our layout would open with no views wherever that layout is not defined.
+        layoutNode = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
+        self._undo.callback(layoutNode.SetSaveWithScene, layoutNode.GetSaveWithScene())
+        layoutNode.SetSaveWithScene(False)
         ours = {*self.reference.viewIds, *self.target.viewIds}
         others = [node.GetID() for node in nodesOf(self._scene, "vtkMRMLAbstractViewNode") if node.GetID() not in ours]
         sides = dict.fromkeys(reference.nodes, self.reference) | dict.fromkeys(result.outputs(), self.target)
@@ -135,13 +130,9 @@ class SideBySide:
 
     def _confine(self, display: slicer.vtkMRMLDisplayNode, side: Side | None, others: list[str]) -> None:
         """Keep a node out of the views of a scan that it does not lie on."""
-        own = [display.GetNthViewNodeID(index) for index in range(display.GetNumberOfViewNodeIDs())]
-        self._undo.callback(display.SetViewNodeIDs, own)
-        display.SetViewNodeIDs(
-            [*(own or others), *(side.viewIds if side else [])] or ["nowhere"]
-        )  # None would mean all.
-        if side and not display.GetVisibility():
-            self._undo.callback(display.SetVisibility, False)
+        viewIds = [*(borrow(display).viewIds or others), *(side.viewIds if side else [])]
+        display.SetViewNodeIDs(viewIds or ["nowhere"])
+        if side:
             display.SetVisibility(True)
 
     def _addSurfaces(self, original: slicer.vtkMRMLSegmentationNode) -> None:

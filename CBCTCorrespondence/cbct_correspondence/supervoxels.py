@@ -131,13 +131,13 @@ def _tally(values: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
 @kernel
 def _touching(labels: np.ndarray, seen: np.ndarray, pairs: np.ndarray) -> int:
     count = 0
-    for z in range(1, labels.shape[0]):
-        for y in range(1, labels.shape[1]):
-            for x in range(1, labels.shape[2]):
+    for z in range(labels.shape[0]):
+        for y in range(labels.shape[1]):
+            for x in range(labels.shape[2]):
                 own = labels[z, y, x]
                 if own < 0:
                     continue
-                for other in (labels[z - 1, y, x], labels[z, y - 1, x], labels[z, y, x - 1]):
+                for other in (labels[max(z - 1, 0), y, x], labels[z, max(y - 1, 0), x], labels[z, y, max(x - 1, 0)]):
                     if other < 0 or other == own:
                         continue
                     low, high = min(own, other), max(own, other)

@@ -14,13 +14,12 @@ from typing import Any
 
 import numpy as np
 from cases import Side, folders_of
+from cbct_correspondence.forest import Forest
 from papers_data import FOLDS, Fold, Pair, folds_of, hit_rates, read_pairs, trainable, training_set
 from papers_methods import AS_PRINTED, OURS, Setup, baselines, by_forest, forests
 from papers_plots import draw
 from papers_sweeps import convergence, sweeps
 from papers_toy import toy_experiment
-
-from cbct_correspondence.forest import Forest
 
 Table = dict[str, dict[str, float]]
 Rows = dict[str, list[dict[str, float]]]

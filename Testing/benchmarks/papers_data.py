@@ -8,9 +8,6 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 from cases import Side, folders_of
-from scipy import ndimage, spatial
-from scoring import surface_distance
-
 from cbct_correspondence.features import Describer, FeatureSettings
 from cbct_correspondence.forest import Forest
 from cbct_correspondence.forest.direct import commonest_labels, numbers_on
@@ -19,6 +16,8 @@ from cbct_correspondence.grid import Grid
 from cbct_correspondence.matching import LeafIndex
 from cbct_correspondence.supervoxels import slic
 from cbct_correspondence.working import pyramid_of
+from scipy import ndimage, spatial
+from scoring import surface_distance
 
 FOLDS = 4
 JAWS = {1: "mandible", 2: "maxilla"}

@@ -4,11 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from papers_data import Scan, training_set
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
-
 from cbct_correspondence.features import PAPERS_FEATURES, FeatureSettings
 from cbct_correspondence.forest import Forest
 from cbct_correspondence.forest.consistency import grow_consistency
@@ -18,6 +13,10 @@ from cbct_correspondence.forest.oblique import grow_oblique
 from cbct_correspondence.forest.online import update_oblique
 from cbct_correspondence.forest.samples import TrainingSet
 from cbct_correspondence.methods import Recipe
+from papers_data import Scan, training_set
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 Labeller = Callable[[Scan], np.ndarray]
 _VOXELS_PER_SUPERVOXEL = 4

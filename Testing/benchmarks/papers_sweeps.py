@@ -4,9 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from papers_data import FOLDS, Fold, Pair, hit_rates, training_set
-from papers_methods import AS_PRINTED, OURS, by_forest
-
 from cbct_correspondence.features import FeatureSettings
 from cbct_correspondence.forest import hyperplanes as planes
 from cbct_correspondence.forest.growth import Level
@@ -14,6 +11,8 @@ from cbct_correspondence.forest.mixed_metric import grow_mixed_metric
 from cbct_correspondence.forest.oblique import WIDTH, grow_oblique
 from cbct_correspondence.forest.samples import TrainingSet
 from cbct_correspondence.methods import Recipe
+from papers_data import FOLDS, Fold, Pair, hit_rates, training_set
+from papers_methods import AS_PRINTED, OURS, by_forest
 
 _UPRIGHT = replace(OURS.features, any_pose=False)
 _CHANNELS = {

@@ -5,29 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
-from papers_data import Scan, training_set
-from papers_methods import AS_PRINTED, mixed_metric_forests
-
 from cbct_correspondence.features import Describer, FeatureSettings
 from cbct_correspondence.forest.direct import best_pairs
 from cbct_correspondence.methods import Recipe
 from cbct_correspondence.supervoxels import Supervoxels, describe_regions, slic
 from cbct_correspondence.volume import Volume
 from cbct_correspondence.working import Pyramid, pyramid_of
+from papers_data import Scan, training_set
+from papers_methods import AS_PRINTED, mixed_metric_forests
 
-_DEFORMATIONS, _MESH, _LARGEST_MM = 20, [5, 5, 5], 12
+_DEFORMATIONS, _MESH, _LARGEST_MM = 20, [5, 5, 5], 11
 _ALL_TISSUE = {"supervoxel_spacing": 7.8, "soft_tissue": True, "any_pose": False}
 _SETUPS = {
-    "ours": (replace(FeatureSettings(), **_ALL_TISSUE), Recipe("mmrf", 96, 5)),  # type: ignore[arg-type]
+    "ours": (replace(FeatureSettings(), **_ALL_TISSUE), Recipe("mmrf", 128, 5)),  # type: ignore[arg-type]
     "as printed": (replace(AS_PRINTED.features, **_ALL_TISSUE), AS_PRINTED.orthogonal),  # type: ignore[arg-type]
 }
 
 
 def toy_experiment(image: sitk.Image, training: list[Scan]) -> dict[str, dict[str, float]]:
     """The forests see none of the deformed scans."""
-    pyramid = pyramid_of(image, 1.0)
+    fine = pyramid_of(image, 1.0)[1]
+    # The edge of the field of view is bent with the rest, so here it counts as the edge of the head.
+    fine = Volume(np.nan_to_num(fine.values), fine.grid)
+    pyramid = _coarser(fine)
     regions = slic(pyramid[2], _ALL_TISSUE["supervoxel_spacing"])
-    targets = list(_deformed(pyramid, regions))
+    targets = list(_deformed(fine, regions))
     scores = {"Doing nothing": [_scores(regions.labels, truth, regions) for *_, truth in targets]}
     for setup, (settings, recipe) in _SETUPS.items():
         here = Describer(pyramid, regions, settings)
@@ -41,9 +43,16 @@ def toy_experiment(image: sitk.Image, training: list[Scan]) -> dict[str, dict[st
     return {name: {key: np.mean([row[key] for row in rows]) for key in rows[0]} for name, rows in scores.items()}
 
 
-def _deformed(pyramid: Pyramid, regions: Supervoxels) -> Iterator[tuple[Pyramid, Supervoxels, np.ndarray]]:
+def _coarser(volume: Volume) -> Pyramid:
+    levels = {}
+    for level in (2, 4, 8):
+        levels[level] = volume = volume.resized(level)
+    return Pyramid(levels, 1.0)
+
+
+def _deformed(fine: Volume, regions: Supervoxels) -> Iterator[tuple[Pyramid, Supervoxels, np.ndarray]]:
     """Each deformed scan, its supervoxels, and their numbers in the reference at each voxel."""
-    random, fine, nodes = np.random.default_rng(0), pyramid[1], pyramid[4].grid.strided(1)
+    random, nodes = np.random.default_rng(0), fine.grid.strided(4)
     grey, numbers = fine.grid.image(fine.values), regions.grid.image(regions.labels)
     for _ in range(_DEFORMATIONS):
         bend = sitk.BSplineTransformInitializer(grey, _MESH)
@@ -51,11 +60,9 @@ def _deformed(pyramid: Pyramid, regions: Supervoxels) -> Iterator[tuple[Pyramid,
         sampler = sitk.TransformToDisplacementFieldFilter()  # A field on 4 mm nodes is far quicker to apply.
         sampler.SetReferenceImage(nodes.image(np.zeros(nodes.shape, np.uint8)))
         field = sitk.DisplacementFieldTransform(sampler.Execute(bend))
-        levels = {2: Volume(sitk.GetArrayFromImage(sitk.Resample(grey, field)), fine.grid).resized(2)}
-        for level in (4, 8):
-            levels[level] = levels[level // 2].resized(level)
+        pyramid = _coarser(Volume(sitk.GetArrayFromImage(sitk.Resample(grey, field)), fine.grid))
         truth = sitk.GetArrayFromImage(sitk.Resample(numbers, field, sitk.sitkNearestNeighbor, -1))
-        yield Pyramid(levels, 1.0), describe_regions(levels[2], truth.copy(), regions.spacing), truth
+        yield pyramid, describe_regions(pyramid[2], truth.copy(), regions.spacing), truth
 
 
 def _scores(found: np.ndarray, truth: np.ndarray, regions: Supervoxels) -> dict[str, float]:

@@ -70,7 +70,7 @@ def grow_tree(
         data = level.gather(samples, splits["channels"])
         level = level.parted(level.beyond(data, splits["weights"], splits["thresholds"]))
         useful = level.sizes.reshape(-1, 2).all(1)
-        divides[divides] = useful
+        divides[np.flatnonzero(divides)] = useful
         branching.append(divides)
         chosen.append({name: values[useful] for name, values in splits.items()})
         level = level.only(useful.repeat(2))

@@ -11,7 +11,6 @@ from .dense.refinement import coarse_motion
 from .errors import NoCommonAnatomyError
 from .motion import Motion
 from .poses import Pose, PoseSearch
-from .working import Pyramid
 
 _CLEAR_SUPPORT = 0.33
 """Twice what any wrong pose has had. With this much, no other turn is tried."""
@@ -38,11 +37,11 @@ def propose(search: PoseSearch) -> list[Pose]:
     return [pose for pose in poses[:6] if pose.support > 0.6 * poses[0].support]
 
 
-def align(bone: Region, target: Pyramid, poses: list[Pose]) -> list[Alignment]:
+def align(bone: Region, target: Region, poses: list[Pose]) -> list[Alignment]:
     """Each pose carried through the coarse deformation, best first."""
 
     def tested(pose: Pose) -> Alignment:
         motion = coarse_motion(bone, target, pose.matrix)
-        return Alignment(motion, pose.support, *agreement(bone.patches(2, 2), target[2], motion))
+        return Alignment(motion, pose.support, *agreement(bone.patches(2, 2), target.pyramid[2], motion))
 
     return sorted(in_parallel(tested, poses), key=lambda found: -found.correlation * np.sqrt(found.support))

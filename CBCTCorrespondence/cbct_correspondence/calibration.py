@@ -15,12 +15,11 @@ _BINS = 200
 
 @dataclass(frozen=True)
 class GreyLevels:
-    """A scan's own values. `padding` is set if it fills what the scanner did not see with a value unlike air."""
+    """A scan's own values."""
 
     air: float
     soft: float
     bone: float
-    padding: float | None
 
     def calibrate(self, values: np.ndarray) -> None:
         """Convert in place. Metal is held at the brightness of enamel."""
@@ -58,8 +57,7 @@ def grey_levels(values: np.ndarray) -> GreyLevels:
     bone = np.percentile(grey[grey > (air + soft) / 2], 96)
     if not air < soft < bone:
         raise NoCommonAnatomyError("shows no soft tissue around bone")
-    padded = filled.mean() > 0.002 and air - lowest > 0.15 * (soft - air)
-    return GreyLevels(float(air), float(soft), float(bone), float(lowest) if padded else None)
+    return GreyLevels(float(air), float(soft), float(bone))
 
 
 def _even_peaks(grey: np.ndarray, even: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from .compute import kernel, over_range
+from .compute import inline, kernel, over_range
 from .grid import Grid
-from .interpolation import F32, value_at
+from .interpolation import F32, value_at, within
 from .segments import Segment
 
 PointMap = Callable[[np.ndarray], np.ndarray]
@@ -29,28 +30,62 @@ def sample_points(segment: Segment, most: int = 4000) -> np.ndarray:
     return segment.grid.world((inside if len(inside) else np.argwhere(segment.mask))[:, ::-1])
 
 
+@dataclass(frozen=True, eq=False)
+class Stencil:
+    """Bytes to resample, and what stands for places that they do not cover."""
+
+    values: np.ndarray
+    grid: Grid
+    beyond: int
+
+    @classmethod
+    def of(cls, segment: Segment) -> Self:
+        rimmed = segment.grid.crop(tuple(slice(-1, count + 1) for count in segment.mask.shape))
+        return cls(np.pad(segment.mask.view(np.uint8) * np.uint8(255), 1), rimmed, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Pullback:
+    """Where the voxels of a box come from: exact every few voxels, and NaN far from what is carried."""
+
+    box: tuple[slice, ...]
+    grid: Grid
+    steps: np.ndarray
+    wanted: np.ndarray
+    origins: np.ndarray
+
+    @classmethod
+    def around(cls, segment: Segment, route: Route, onto: Grid, margin: float = 0.0) -> Self | None:
+        """For the part of `onto` where a segment arrives, with a margin in mm. None if it misses."""
+        if not segment.mask.any():
+            return None
+        blocks, block_grid = _blocks(segment, 2 * route.step)
+        arrivals = route.there(block_grid.world(np.argwhere(blocks)[:, ::-1]))
+        steps = np.maximum(np.floor(route.step / onto.spacing + 0.2), 1).astype(int)
+        reach = margin + np.linalg.norm(block_grid.spacing)
+        box = onto.box_around(arrivals, reach)
+        if min(part.stop - part.start for part in box) < 1:
+            return None
+        lattice = onto.crop(box).strided(steps)
+        wanted = np.zeros(lattice.shape, bool)
+        _mark(lattice.index(arrivals), reach / lattice.spacing + 1, wanted)
+        return cls(box, onto.crop(box), steps, wanted, route.back(lattice.world(np.argwhere(wanted)[:, ::-1])))
+
+    def sample(self, stencil: Stencil) -> np.ndarray:
+        """Interpolated linearly."""
+        places = np.full((*self.wanted.shape, 3), np.nan, np.float32)
+        places[self.wanted] = stencil.grid.index(self.origins)
+        found = np.full(self.grid.shape, stencil.beyond, np.uint8)
+        over_range(_fill, len(found), stencil.values, places, self.steps, found, least=4)
+        return found
+
+
 def carry(segment: Segment, route: Route, onto: Grid) -> tuple[np.ndarray, Grid]:
     """The mask on a crop of `onto`: interpolated linearly, and cut at one half."""
-    nothing = np.zeros((0, 0, 0), bool), onto.crop((slice(0, 0),) * 3)
-    if not segment.mask.any():
-        return nothing
-    blocks, block_grid = _blocks(segment, 2 * route.step)
-    reach = 1.5 * np.linalg.norm(block_grid.spacing)
-    box = onto.box_around(route.there(block_grid.world(np.argwhere(blocks)[:, ::-1])), reach)
-    grid = onto.crop(box)
-    if not all(grid.shape):
-        return nothing
-    steps = np.maximum(np.floor(route.step / grid.spacing + 0.2), 1).astype(int)
-    lattice = grid.strided(steps)
-    # The mapping is inverted only near where the segment arrives.
-    wanted = np.zeros(lattice.shape, bool)
-    arrivals = lattice.index(route.there(block_grid.world(np.argwhere(blocks)[:, ::-1])))
-    _mark(arrivals, reach / lattice.spacing, wanted)
-    origins = np.full((*lattice.shape, 3), np.nan, np.float32)
-    origins[wanted] = segment.grid.index(route.back(lattice.world(np.argwhere(wanted)[:, ::-1]))) + 1
-    mask = np.zeros(grid.shape, bool)
-    over_range(_fill, grid.shape[0], np.pad(segment.mask, 1).view(np.uint8), origins, steps, mask, least=4)
-    return _cropped(mask, grid) if mask.any() else nothing
+    pullback = Pullback.around(segment, route, onto)
+    if pullback is None:
+        return cropped(np.zeros((0, 0, 0), bool), onto)
+    return cropped(pullback.sample(Stencil.of(segment)) > 127, pullback.grid)
 
 
 def _blocks(segment: Segment, side: float) -> tuple[np.ndarray, Grid]:
@@ -64,32 +99,38 @@ def _blocks(segment: Segment, side: float) -> tuple[np.ndarray, Grid]:
     return blocks, Grid(blocks.shape, to_world)
 
 
-def _cropped(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
+def cropped(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
+    """Without the empty space around it."""
     plan = mask.any(0)
     filled = (np.flatnonzero(line) for line in (mask.any((1, 2)), plan.any(1), plan.any(0)))
-    box = tuple(slice(int(at[0]), int(at[-1]) + 1) for at in filled)
+    box = tuple(slice(int(at[0]), int(at[-1]) + 1) if len(at) else slice(0, 0) for at in filled)
     return np.ascontiguousarray(mask[box]), grid.crop(box)
 
 
 @kernel
 def _mark(places: np.ndarray, reach: np.ndarray, marks: np.ndarray) -> None:
     for n in range(len(places)):
-        x, y, z = places[n, 0], places[n, 1], places[n, 2]
-        for k in range(max(int(z - reach[2]) + 1 - (z < reach[2]), 0), min(int(z + reach[2]) + 1, marks.shape[0])):
-            for j in range(max(int(y - reach[1]) + 1 - (y < reach[1]), 0), min(int(y + reach[1]) + 1, marks.shape[1])):
-                for i in range(
-                    max(int(x - reach[0]) + 1 - (x < reach[0]), 0), min(int(x + reach[0]) + 1, marks.shape[2])
-                ):
-                    marks[k, j, i] = True
+        left, right = _span(places[n, 0], reach[0], marks.shape[2])
+        front, back = _span(places[n, 1], reach[1], marks.shape[1])
+        bottom, top = _span(places[n, 2], reach[2], marks.shape[0])
+        for k in range(bottom, top):
+            for j in range(front, back):
+                for i in range(left, right):
+                    marks[k, j, np.uint32(i)] = True
+
+
+@inline
+def _span(centre: float, reach: float, count: int) -> tuple[int, int]:
+    return int(max(centre - reach + 1, 0)), int(min(centre + reach + 1, count))
 
 
 @kernel
-def _fill(start: int, stop: int, source: np.ndarray, origins: np.ndarray, steps: np.ndarray, mask: np.ndarray) -> None:
+def _fill(start: int, stop: int, source: np.ndarray, origins: np.ndarray, steps: np.ndarray, found: np.ndarray) -> None:
     flat, row = source.reshape(-1), np.empty(3 * origins.shape[2], np.float32)
     nodes = origins.reshape(origins.shape[0], origins.shape[1], -1)
     for z in range(start, stop):
         k, r = z // steps[2], F32(z % steps[2] / steps[2])
-        for y in range(mask.shape[1]):
+        for y in range(found.shape[1]):
             j, t = y // steps[1], F32(y % steps[1] / steps[1])
             a, b, c, d = nodes[k, j], nodes[k, j + 1], nodes[k + 1, j], nodes[k + 1, j + 1]
             for n in range(len(row)):
@@ -100,8 +141,8 @@ def _fill(start: int, stop: int, source: np.ndarray, origins: np.ndarray, steps:
                 du, dv, dw = row[3 * i + 3] - u, row[3 * i + 4] - v, row[3 * i + 5] - w
                 if np.isnan(du):
                     continue
-                for step in range(min(steps[0], mask.shape[2] - i * steps[0])):
+                for step in range(min(steps[0], found.shape[2] - i * steps[0])):
                     s = F32(step) / F32(steps[0])
-                    mask[z, y, i * steps[0] + step] = (
-                        value_at(flat, source.shape, u + s * du, v + s * dv, w + s * dw) >= 0.5
-                    )
+                    p, q, o = u + s * du, v + s * dv, w + s * dw
+                    if within(source.shape, p, q, o):
+                        found[z, y, i * steps[0] + step] = np.uint8(value_at(flat, source.shape, p, q, o) + F32(0.5))

@@ -17,6 +17,7 @@ class Confidence:
     """The expected error in mm over the reference, and the verdict on the pair."""
 
     errors: Volume
+    alike: bool
     good: bool
     reason: str
 
@@ -29,7 +30,7 @@ class Confidence:
 
 def judge(bone: Region, target: Pyramid, mapping: Mapping, alignments: list[Alignment]) -> Confidence:
     patches, grid = bone.patches(2, 2), bone.pyramid[4].grid
-    correlation = np.nan_to_num(compare(patches, target[2], mapping.shared).correlation)
+    correlation = compare(patches, target[2], mapping.shared.frames(patches.centres)).correlation
     cells = np.ravel_multi_index(np.rint(grid.index(patches.centres)).astype(int).T[::-1], grid.shape, mode="clip")
     total, count = (
         Volume(np.bincount(cells, weights, np.prod(grid.shape)).reshape(grid.shape).astype(np.float32), grid).blurred(
@@ -39,4 +40,9 @@ def judge(bone: Region, target: Pyramid, mapping: Mapping, alignments: list[Alig
     )
     errors = Volume((0.1 + 6 * (1 - total.values / (count.values + 1e-3))) * np.float32(target.scale), grid)
     good = alignments[0].correlation > 0.4
-    return Confidence(errors, good, "The scans agree." if good else "The scans agree poorly after matching.")
+    return Confidence(
+        errors,
+        bool(np.median(correlation[correlation != 0]) > 0.93),
+        good,
+        "The scans agree." if good else "The scans agree poorly after matching.",
+    )

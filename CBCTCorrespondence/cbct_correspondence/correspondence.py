@@ -17,7 +17,8 @@ from .errors import InputError
 from .grid import Grid, apply_affine
 from .mapping import Mapping
 from .matching import SupervoxelMatches
-from .segments import Segment, paint, segments_of
+from .outlines import Greys, fitted_outline, unmatched
+from .segments import Segment, check_segments_lie_on, paint, segments_of
 from .storage import read_record, write_record
 from .volume import lattice_over
 
@@ -44,7 +45,9 @@ class Correspondence:
     mapping: Mapping
     confidence: Confidence
     matches: SupervoxelMatches
-    inverted: bool = False  # Whether the three above run from `target_grid` to `reference_grid`.
+    reference_greys: Greys
+    target_greys: Greys
+    inverted: bool = False  # Whether mapping, confidence and matches run from the target to the reference.
 
     @property
     def verdict(self) -> str:
@@ -67,7 +70,11 @@ class Correspondence:
         """The segments on crops of the target's grid, in the same order. One that misses the target is empty."""
 
         def carried(segment: Segment) -> Segment:
-            mask, grid = carry(segment, self._route(segment), self.target_grid)
+            route, fitted = self.route(segment), None
+            # On one patient the user's own outline is already right, and a new one would pass for change.
+            if not self.confidence.alike:
+                fitted = fitted_outline(segment, route, self.reference_greys, self.target_greys, self.target_grid)
+            mask, grid = fitted or carry(segment, route, self.target_grid)
             return replace(segment, mask=mask, grid=grid)
 
         return in_parallel(carried, segments)
@@ -75,7 +82,7 @@ class Correspondence:
     def transfer_labels(self, labels: sitk.Image) -> sitk.Image:
         """A label image of the reference, on the target's grid."""
         segments = segments_of(labels)
-        check_on(self.reference_grid, segments)
+        check_segments_lie_on(segments, self.reference_grid)
         dtype = sitk.GetArrayViewFromImage(labels).dtype
         return self.target_grid.image(paint(self.transfer_segments(segments), self.target_grid, dtype))
 
@@ -90,6 +97,11 @@ class Correspondence:
         grid = lattice_over(self.target_grid, self.confidence.errors.grid.spacing.min())
         return grid.image(self.inverse().expected_error(grid.points()).astype(np.float32))
 
+    def no_counterpart(self) -> sitk.Image:
+        """A label image over the target: 1 on bone or metal that the reference lacks, 2 where only the reference has some."""
+        route = Route(self.transfer_points, self.inverse().transfer_points, 2 * self.mapping.scale)
+        return self.target_greys.grid.image(unmatched(route, self.reference_greys, self.target_greys))
+
     def assess_segment(self, segment: Segment) -> SegmentAssessment:
         """Figures for a segment of the reference; zeros for an empty one."""
         points = sample_points(segment)
@@ -101,9 +113,8 @@ class Correspondence:
 
     def inverse(self) -> Self:
         """The same correspondence, from the target to the reference."""
-        return replace(
-            self, reference_grid=self.target_grid, target_grid=self.reference_grid, inverted=not self.inverted
-        )
+        grids, greys = (self.target_grid, self.reference_grid), (self.target_greys, self.reference_greys)
+        return type(self)(*grids, self.mapping, self.confidence, self.matches, *greys, not self.inverted)
 
     def corrected(self, reference_points: ArrayLike, target_points: ArrayLike) -> Self:
         """A correspondence that takes these points exactly there, and their surroundings along with them."""
@@ -140,7 +151,8 @@ class Correspondence:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         return read_record(path, "correspondence", cls)
 
-    def _route(self, segment: Segment) -> Route:
+    def route(self, segment: Segment) -> Route:
+        """How a segment travels: by its own motion if it has one, even where it touches another."""
         mapping, points = self.mapping, sample_points(segment, 500)
         part = mapping.part_holding(mapping.backward(points)[0] if self.inverted else points) if len(points) else None
         if part or not mapping.parts:
@@ -158,13 +170,6 @@ class Correspondence:
 
 
 load = Correspondence.load
-
-
-def check_on(reference: Grid, segments: Sequence[Segment]) -> None:
-    """Refuse segments that were not drawn on this scan."""
-    points = [sample_points(segment, 500) for segment in segments]
-    if any(map(len, points)) and reference.contains(np.concatenate(points)).mean() < 0.5:
-        raise InputError("the labels do not lie on the reference scan: most of them are outside it")
 
 
 def _checked(points: ArrayLike) -> np.ndarray:

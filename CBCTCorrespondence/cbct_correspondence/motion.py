@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .compute import kernel, over_range
+from .compute import inline, kernel, over_range
 from .grid import Grid, apply_affine
 from .interpolation import cell, moved, vector_at
 
@@ -42,6 +42,13 @@ class Motion:
         """For each of (n, 3) points a 3 x 4 matrix: the derivative there, and where the point goes."""
         found = np.empty((len(points), 3, 4))
         over_range(_frames, len(points), self.field, self.grid.to_index, self.matrix, points, found, least=5_000)
+        return found
+
+    def frames_back(self, points: np.ndarray) -> np.ndarray:
+        """As `frames`, for the inverse at target points."""
+        origins = self.backward(points)
+        found = self.frames(origins)
+        _invert_frames(found, origins)
         return found
 
     def on(self, grid: Grid, matrix: np.ndarray | None = None) -> Self:
@@ -144,9 +151,7 @@ def _backward(
             x, y, z, least = x + dx, y + dy, z + dz, miss
             if not miss > tolerance * tolerance:
                 break
-            xx, xy, xz = _cross(f[1, 0], f[1, 1], f[1, 2], f[2, 0], f[2, 1], f[2, 2])
-            yx, yy, yz = _cross(f[2, 0], f[2, 1], f[2, 2], f[0, 0], f[0, 1], f[0, 2])
-            zx, zy, zz = _cross(f[0, 0], f[0, 1], f[0, 2], f[1, 0], f[1, 1], f[1, 2])
+            xx, xy, xz, yx, yy, yz, zx, zy, zz = _adjugate(f)
             volume = f[0, 0] * xx + f[0, 1] * xy + f[0, 2] * xz
             dx, dy, dz = a, b, c
             if volume > 0.01:
@@ -157,5 +162,27 @@ def _backward(
 
 
 @kernel
+def _invert_frames(frames: np.ndarray, origins: np.ndarray) -> None:
+    for n in range(len(frames)):
+        f = frames[n]
+        adjugate = _adjugate(f)
+        volume = max(f[0, 0] * adjugate[0] + f[0, 1] * adjugate[1] + f[0, 2] * adjugate[2], 0.01)
+        for row in range(3):
+            for column in range(3):
+                f[row, column] = adjugate[3 * column + row] / volume
+            f[row, 3] = origins[n, row]
+
+
+@inline
+def _adjugate(f: np.ndarray) -> tuple[float, ...]:
+    """Column by column."""
+    return (
+        _cross(f[1, 0], f[1, 1], f[1, 2], f[2, 0], f[2, 1], f[2, 2])
+        + _cross(f[2, 0], f[2, 1], f[2, 2], f[0, 0], f[0, 1], f[0, 2])
+        + _cross(f[0, 0], f[0, 1], f[0, 2], f[1, 0], f[1, 1], f[1, 2])
+    )
+
+
+@inline
 def _cross(a: float, b: float, c: float, x: float, y: float, z: float) -> tuple[float, float, float]:
     return b * z - c * y, c * x - a * z, a * y - b * x

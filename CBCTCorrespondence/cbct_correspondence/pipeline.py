@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from .alignment import align, propose
 from .compute import in_parallel
 from .confidence import judge
-from .correspondence import Correspondence, check_on
+from .correspondence import Correspondence
 from .dense.reference import Region
 from .dense.refinement import refine
 from .errors import InputError, NoCommonAnatomyError
@@ -21,10 +21,11 @@ from .forest import Forest
 from .limits import MAX_SEGMENTS, check_limit
 from .matching import LeafIndex, SupervoxelMatches
 from .motion import Motion
+from .outlines import Greys
 from .poses import Pose, PoseSearch, turn_of
 from .progress import Progress, silent
 from .scan import PreparedScan
-from .segments import Segment, segments_of
+from .segments import Segment, check_segments_lie_on, segments_of
 from .territories import territories_of
 from .working import scale_for
 
@@ -91,26 +92,27 @@ def correspond(
             return _describe(scans[role], forest, scale)
 
     here, there = in_parallel(described, scans)
-    bone = first.kept(("bone", scale), lambda: Region(here.describer.pyramid))
     regions = _regions(first, scale, segments_of(labels) if isinstance(labels, sitk.Image) else labels or [])
 
     progress("Matching supervoxels", 0.2)
     poses = _poses(forest, here, there) if start is None else [Pose(start, 1.0)]
-    alignments = align(bone, there.describer.pyramid, poses)
+    alignments = align(here.bone, there.bone, poses)
 
     progress("Refining", 0.45)
-    mapping = refine(bone, regions, there.describer.pyramid, alignments[0].motion)
+    mapping = refine(here.bone, regions, there.bone, alignments[0].motion)
 
     progress("Judging the result", 0.9)
-    confidence = judge(bone, there.describer.pyramid, mapping, alignments)
+    confidence = judge(here.bone, there.describer.pyramid, mapping, alignments)
     matches = _matches_near(forest, here, there, mapping.shared)
-    return Correspondence(first.grid, second.grid, mapping, confidence, matches)
+    return Correspondence(first.grid, second.grid, mapping, confidence, matches, here.greys, there.greys)
 
 
 @dataclass(frozen=True, eq=False)
 class _Described:
     describer: Describer
     index: LeafIndex
+    bone: Region
+    greys: Greys
 
 
 @contextmanager
@@ -130,12 +132,17 @@ def _describe(scan: PreparedScan, forest: Forest, scale: float) -> _Described:
     index = scan.kept(
         (forest, scale), lambda: LeafIndex.of(forest.leaves(describer.features(bony)), forest.leaf_count, centres[bony])
     )
-    return _Described(describer, index)
+    return _Described(
+        describer,
+        index,
+        scan.kept(("bone", scale), lambda: Region(describer.pyramid)),
+        scan.kept(("greys", scale), lambda: Greys.of(describer.pyramid[1])),
+    )
 
 
 def _regions(scan: PreparedScan, scale: float, segments: Sequence[Segment]) -> list[Region]:
     check_limit(len(segments), MAX_SEGMENTS, "segments")
-    check_on(scan.grid, segments)
+    check_segments_lie_on(segments, scan.grid)
     digest = hashlib.sha256()
     for segment in segments:
         for part in (np.packbits(segment.mask), np.array(segment.mask.shape), segment.grid.to_world):

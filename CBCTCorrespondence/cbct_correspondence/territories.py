@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .compute import in_parallel, kernel
+from .compute import in_parallel
 from .grid import Grid
 from .mapping import RELEASED
+from .morphology import squared_distance
 from .segments import Segment
 from .volume import Volume, resize
 
@@ -61,23 +62,6 @@ def _distance(segment: Segment, grid: Grid) -> tuple[Volume, tuple[slice, ...], 
     if not filled.any():
         return None
     # Thin plates of bone fill less than half of a working voxel.
-    inside = filled >= min(0.35, filled.max())
-    squares = np.where(inside, np.uint8(0), np.uint8(_REACH**2))
-    stride = 1
-    for count in filled.shape[::-1]:
-        squares, stride = _spread_distance(squares.reshape(-1, stride * count), stride), stride * count
-    distance = np.sqrt(squares.reshape(filled.shape), dtype=np.float32) - filled
+    squares = squared_distance(filled >= min(0.35, filled.max()), _REACH)
+    distance = np.sqrt(squares, dtype=np.float32) - filled
     return Volume(distance, grid.crop(box)), box, float(filled.sum())
-
-
-@kernel
-def _spread_distance(squares: np.ndarray, stride: int) -> np.ndarray:
-    """One axis of a Euclidean distance transform of limited reach: `stride` apart within each row."""
-    result = squares.copy()
-    for row in range(len(squares)):
-        for step in range(1, _REACH):
-            cost, shift = np.uint8(step * step), step * stride
-            for source, line in ((squares[row, shift:], result[row]), (squares[row], result[row, shift:])):
-                for n in range(squares.shape[1] - shift):
-                    line[n] = min(line[n], np.uint8(source[n] + cost))
-    return result

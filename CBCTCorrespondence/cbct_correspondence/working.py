@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 from .calibration import grey_levels
 from .errors import InputError
+from .field_of_view import blank_outside, bounding_planes
 from .grid import Grid, affine
 from .limits import MAX_VOXELS
 from .volume import Volume, resize
@@ -55,17 +56,13 @@ def pyramid_of(image: sitk.Image, scale: float) -> Pyramid:
         raise InputError(f"measures {size} mm, which is not a head or a part of one: check its voxel size")
     finest = _upright(Volume(*resize(_finite(sitk.GetArrayViewFromImage(image)), grid, scale)))
     levels = grey_levels(finest.resized(2 * scale).values)
-    unseen = None if levels.padding is None else _unseen(finest.values, (levels.padding + levels.air) / 2)
+    planes = bounding_planes(finest, 1e-4 * (levels.bone - levels.air))
     levels.calibrate(finest.values)
     volumes = [finest]
     for level in LEVELS[1:]:
         volumes.append(volumes[-1].resized(level * scale))
-    if unseen is not None:
-        share = Volume(unseen.astype(np.float32), finest.grid)
-        finest.values[unseen] = np.nan
-        for level, volume in zip(LEVELS[1:], volumes[1:], strict=True):
-            share = share.resized(level * scale)
-            volume.values[share.values > 0.3] = np.nan
+    for level, volume in zip(LEVELS, volumes, strict=True):
+        blank_outside(volume, planes, 0.5 * level * scale + grid.spacing.min())
     return Pyramid(dict(zip(LEVELS, volumes, strict=True)), scale)
 
 
@@ -86,16 +83,3 @@ def _upright(volume: Volume) -> Volume:
     first[order] = np.where(signs < 0, volume.grid.size[order] - 1, 0)
     to_stored = affine(np.eye(3)[:, order] * signs, first)
     return Volume(np.ascontiguousarray(values), Grid(values.shape, volume.grid.to_world @ to_stored))
-
-
-def _unseen(values: np.ndarray, threshold: float) -> np.ndarray:
-    """Padding and the voxels that it has bled into. Dark streaks beside metal have seen voxels all round them."""
-    seen = values >= threshold
-    between = np.ones_like(seen)
-    for axis in range(3):
-        count = seen.shape[axis]
-        along = np.arange(count, dtype=np.int16).reshape([-1 if other == axis else 1 for other in range(3)])
-        first = seen.argmax(axis, keepdims=True).astype(np.int16)
-        last = (count - 1 - np.flip(seen, axis).argmax(axis, keepdims=True)).astype(np.int16)
-        between &= (along >= first + (first > 0)) & (along <= last - (last < count - 1)) & seen.any(axis, keepdims=True)
-    return ~between

@@ -1,6 +1,6 @@
 """Other registration programs, on input prepared in their favour. Only their registration calls are timed."""
 
-import io
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -15,17 +15,19 @@ from cbct_correspondence.grid import Grid, affine
 _SPACING = {"openkbp": 2.0, "mice-any-pose": None}
 
 
+def silence() -> None:
+    """greedy prints every iteration, from C++."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
 def greedy(case: Case, linear: str = "100x50x0", deformable: str = "100x50x10") -> Result:
     from picsl_greedy import Greedy3D
 
     fixed, moving, program = *_prepared(case), Greedy3D()
     common = "-float -i fixed moving -m NCC 2x2x2"
-    quiet = {"out": io.StringIO(), "err": io.StringIO()}
     began = perf_counter()
-    program.execute(
-        f"{common} -a -ia-image-centers -n {linear} -o matrix", fixed=fixed, moving=moving, matrix=None, **quiet
-    )
-    program.execute(f"{common} -it matrix -n {deformable} -o field", field=None, **quiet)
+    program.execute(f"{common} -a -ia-image-centers -n {linear} -o matrix", fixed=fixed, moving=moving, matrix=None)
+    program.execute(f"{common} -it matrix -n {deformable} -o field", field=None)
     seconds = perf_counter() - began
     to_ras = np.diag([-1.0, -1, 1, 1])
     matrix = to_ras @ np.array(program["matrix"]) @ to_ras

@@ -35,7 +35,7 @@ def run_case(method: str, folder: Path) -> Result:
 
 def run_suite(method: str, folders: list[Path], pictures: Path | None) -> Iterator[Row]:
     """In a process of its own, whose memory is watched from here."""
-    with ProcessPoolExecutor(1, get_context("spawn"), warm_up if method in OURS else None) as pool:
+    with ProcessPoolExecutor(1, get_context("spawn"), warm_up if method in OURS else peers.silence) as pool:
         process = psutil.Process(pool.submit(getpid).result())
         for folder in folders:
             job, peak = pool.submit(run_case, method, folder), 0

@@ -24,8 +24,9 @@ _FEWEST_PATCHES = 40
 _USUAL_PATCHES = 8000
 _PIECE_VOLUME, _MOST_PIECES = 2500, 32  # in working voxels
 _RETRIALS = 6
-_CLEAR_GAIN = 0.03
-"""In correlation. A piece that gains less by moving on its own has only slid along itself."""
+_MENDED = 0.7
+_CLEAR_GAIN = 0.03, 0.15
+"""In correlation: a piece that gains less on its own has only slid along itself, and one that gains more has moved."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class MatchedPair:
 
     def mover(self, segment: Segment) -> PointMap:
         """Takes a segment's points along with it, even where they touch another."""
-        return self.correspondence._route(segment).there
+        return self.correspondence.route(segment).there
 
     def shown_later(self, points: np.ndarray) -> np.ndarray:
         """Which points of the later scan lie in its field of view."""
@@ -78,13 +79,16 @@ def fit_rigid(pair: MatchedPair, segment: Segment, bone_only: bool = False) -> R
     def correlation(chosen: Patches, matrix: np.ndarray) -> float:
         return agreement(chosen, pair.there[1], Motion.linear(matrix))[0]
 
-    matrix = fitted(patches, fitted(patches, _robust_fit(patches.centres, arrivals, pair.scale), 20), 3)
+    matrix = fitted(patches, fitted(patches, robust_fit(patches.centres, arrivals, pair.scale), 20), 3)
     count = np.clip(len(patches) * stride**3 / _PIECE_VOLUME, 1, _MOST_PIECES)
-    departure = 0.0
-    for piece in _pieces(patches.centres, max(int(np.log2(count)), 1)):
-        own = patches[piece]
-        alone = fitted(own, _robust_fit(own.centres, arrivals[piece], pair.scale), 8)
-        if correlation(own, alone) > correlation(own, matrix) + _CLEAR_GAIN:
+    parts = _pieces(patches.centres, max(int(np.log2(count)), 1))
+    together, departure = np.array([correlation(patches[part], matrix) for part in parts]), 0.0
+    # A piece with a plate on it agrees poorly wherever it goes. One that moved agrees as usual once it is let go.
+    needed = np.clip(_MENDED * (np.median(together) - together), *_CLEAR_GAIN)
+    for part, least in zip(parts, together + needed, strict=True):
+        own = patches[part]
+        alone = fitted(own, robust_fit(own.centres, arrivals[part], pair.scale), 8)
+        if correlation(own, alone) > least:
             departure = max(departure, np.linalg.norm(apply_affine(alone - matrix, own.centres), axis=1).mean())
 
     # Neighbouring patches err alike, so whole pieces are left out: fits to halves scatter as the whole fit errs.
@@ -95,7 +99,7 @@ def fit_rigid(pair: MatchedPair, segment: Segment, bone_only: bool = False) -> R
     return RigidFit(matrix, retrials, sample_points(segment), *figures, pair.scale)
 
 
-def _robust_fit(points: np.ndarray, arrivals: np.ndarray, scale: float) -> np.ndarray:
+def robust_fit(points: np.ndarray, arrivals: np.ndarray, scale: float) -> np.ndarray:
     weights = np.ones(len(points))
     for _ in range(6):
         matrix = similarity(points, arrivals, weights, largest=1)

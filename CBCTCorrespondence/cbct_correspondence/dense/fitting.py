@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
+from ..compute import in_parallel, kernel
 from ..grid import Grid, apply_affine
+from ..interpolation import F32
 from ..motion import Motion
 from ..volume import Volume
 from .patches import NOISE, Comparison, Patches, compare
 from .solver import Springs, field_step, linear_step
+from .unfolding import unfold
 
-P = dict(floor=0.6, low=0.3, relax=1.4, damp=0.02, cg=15, grey=0.0, fold=0.15)
+P = dict(floor=0.6, low=0.3, relax=1.4, damp=0.02, cg=15, lrelax=1.5, settled=0.01)
 
 
 @dataclass(frozen=True)
@@ -24,69 +26,94 @@ class Stage:
     iterations: int
     stretch: float
     bend: float
-    memory: float = 1.0  # The share of earlier stages' deformation that still counts as roughness
+    memory: float  # The share of earlier stages' deformation that still counts as roughness
 
 
-def springs_of(patches: Patches, seen: Comparison) -> Springs:
-    """Well-matched patches pull hardest, so that anatomy with no counterpart is carried by its neighbours."""
-    correlation = np.nan_to_num(seen.correlation, nan=-1)
-    agreement = correlation.clip(0, 1)
-    weight = (P["low"] * (correlation > -1) + agreement) * (P["floor"] / (1 + P["floor"] - agreement**2))
-    if P["grey"]:
-        weight = weight / (1 + P["grey"] * np.nan_to_num(seen.brightness - patches.brightness) ** 2)
-    weight = weight.astype(np.float32)
-    voxel = np.linalg.norm(patches.axes, axis=0).mean()
-    turn = (np.linalg.inv(patches.axes).T * voxel).astype(np.float32)
-    stiffness, force = (
-        patches.stiffness * weight[:, None, None],
-        np.nan_to_num(seen.gradient) * (-voxel * weight[:, None]).astype(np.float32),
-    )
-    if not np.allclose(turn, np.eye(3)):
-        stiffness, force = turn @ stiffness @ turn.T, force @ turn.T
-    return Springs(patches.centres, stiffness, force)
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One scan's patches, and the other scan at the same level."""
 
+    patches: Patches
+    other: Volume
 
-def fit_linear(patches: Patches, target: Volume, matrix: np.ndarray, iterations: int, strain_cost: float) -> np.ndarray:
-    """Improve a matrix."""
-    voxel = target.grid.spacing.min()
-    for _ in range(iterations if len(patches) else 0):
-        springs = springs_of(patches, compare(patches, target, Motion.linear(matrix)))
-        step = linear_step(
-            Springs(springs.points, springs.stiffness, springs.force * np.float32(P.get("lrelax", 1.5))), strain_cost
-        )
-        matrix = matrix @ step
-        probes = patches.centres[:: len(patches) // 50 + 1]
-        if abs(apply_affine(step, probes) - probes).max() < 0.02 * voxel:
-            break
-    return matrix
+    def forward(self, motion: Motion) -> Comparison:
+        return compare(self.patches, self.other, motion.frames(self.patches.centres))
 
+    def pull(self, motion: Motion) -> Springs:
+        """Of reference patches."""
+        return self._springs(self.patches.centres, self.forward(motion), np.eye(3), -1)
 
-def fit_field(patches: Patches, target: Volume, motion: Motion, grid: Grid, stage: Stage) -> Motion:
-    """Improve a motion's field, on the given nodes."""
-    motion = motion.on(grid)
-    if not len(patches):
-        return motion
-    forgiven = motion.field * np.float32(1 - stage.memory)
-    # Costs are per voxel, so that the spacing of patches and nodes does not change the balance.
-    density = stage.stride**-3
-    stretch, bend = stage.stretch * stage.node * density, stage.bend / stage.node * density
-    voxel = np.float32(target.grid.spacing.min())
-    for _ in range(stage.iterations):
-        springs = springs_of(patches, compare(patches, target, motion))
-        step = field_step(springs, grid, motion.field - forgiven, stretch, bend, P["damp"] * stretch, P["cg"])
-        step = np.clip(step * np.float32(P["relax"]), -voxel, voxel)
-        motion = Motion(motion.matrix, motion.field + step, grid)
-    return Motion(motion.matrix, unfolded(motion.field, grid), grid)
+    def pull_back(self, motion: Motion) -> Springs:
+        """Of target patches."""
+        frames = motion.frames_back(self.patches.centres)
+        seen = compare(self.patches, self.other, frames)
+        return self._springs(np.ascontiguousarray(frames[:, :, 3]), seen, motion.matrix[:3, :3].T, 1)
 
-
-def unfolded(field: np.ndarray, grid: Grid) -> np.ndarray:
-    return field
+    def _springs(self, points: np.ndarray, seen: Comparison, to_reference: np.ndarray, sign: int) -> Springs:
+        # Well-matched patches pull hardest, so that anatomy with no counterpart is carried by its neighbours.
+        agreement = seen.correlation.clip(0, 1)
+        weights = seen.known * (P["low"] + agreement) * P["floor"] / (1 + P["floor"] - agreement**2)
+        voxel = np.linalg.norm(self.patches.axes, axis=0).mean()
+        turn = np.ascontiguousarray(to_reference @ np.linalg.inv(self.patches.axes).T * voxel, np.float32)
+        return Springs(points, *_turned(self.patches.stiffness, seen.gradient, weights, turn, F32(sign * voxel)))
 
 
 def agreement(patches: Patches, target: Volume, motion: Motion) -> tuple[float, float]:
     """The mean correlation of the patches that land in the target, by contrast, and the share that do."""
-    correlation = compare(patches, target, motion).correlation
-    seen, weights = np.isfinite(correlation), np.minimum(patches.contrast, 4 * NOISE)
-    if not seen.any():
+    seen, weights = Side(patches, target).forward(motion), np.minimum(patches.contrast, 2 * NOISE)
+    if not seen.known.any():
         return 0.0, 0.0
-    return float(np.average(correlation[seen], weights=weights[seen])), float(np.average(seen, weights=weights))
+    return float(np.average(seen.correlation, weights=weights * seen.known)), float(
+        np.average(seen.known, weights=weights)
+    )
+
+
+def fit_linear(patches: Patches, target: Volume, matrix: np.ndarray, iterations: int, strain_cost: float) -> np.ndarray:
+    """Improve a matrix. With an infinite `strain_cost` each step is rigid."""
+    probes = patches.centres[:: len(patches) // 50 + 1]
+    for _ in range(iterations if len(patches) else 0):
+        springs = Side(patches, target).pull(Motion.linear(matrix))
+        step = linear_step(Springs(springs.points, springs.stiffness, springs.force * F32(P["lrelax"])), strain_cost)
+        matrix = matrix @ step
+        if abs(apply_affine(step, probes) - probes).max() < P["settled"] * target.grid.spacing.min():
+            break
+    return matrix
+
+
+def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage) -> Motion:
+    """Improve a motion's field on the given nodes, by the patches of both scans."""
+    motion = motion.on(grid)
+    forgiven = motion.field * F32(1 - stage.memory)
+    # Costs are per voxel, so that the spacing of patches and nodes does not change the balance.
+    density = stage.stride**-3
+    stretch, bend = stage.stretch * stage.node * density, stage.bend / stage.node * density
+    voxel = F32(here.other.grid.spacing.min())
+    for _ in range(stage.iterations):
+        springs = in_parallel(lambda pull, motion=motion: pull(motion), (here.pull, there.pull_back))
+        step = field_step(
+            springs[0] + springs[1], grid, motion.field - forgiven, stretch, bend, P["damp"] * stretch, P["cg"]
+        )
+        motion = Motion(motion.matrix, motion.field + np.clip(step * F32(P["relax"]), -voxel, voxel), grid)
+        unfold(motion.field, grid)
+    return motion
+
+
+@kernel
+def _turned(
+    stiffness: np.ndarray, gradient: np.ndarray, weights: np.ndarray, turn: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted stiffnesses and forces, from each patch's own axes to the reference's."""
+    turned, force = np.empty(stiffness.shape, np.float32), np.empty((len(weights), 3), np.float32)
+    for n in range(len(weights)):
+        s = stiffness[n]
+        for a in range(3):
+            i, j, k = weights[n] * turn[a, 0], weights[n] * turn[a, 1], weights[n] * turn[a, 2]
+            force[n, a] = reach * (i * gradient[n, 0] + j * gradient[n, 1] + k * gradient[n, 2])
+            x, y, z = (
+                i * s[0, 0] + j * s[1, 0] + k * s[2, 0],
+                i * s[0, 1] + j * s[1, 1] + k * s[2, 1],
+                i * s[0, 2] + j * s[1, 2] + k * s[2, 2],
+            )
+            for b in range(3):
+                turned[n, a, b] = x * turn[b, 0] + y * turn[b, 1] + z * turn[b, 2]
+    return turned, force

@@ -10,16 +10,16 @@ from typing import Self
 import numpy as np
 
 from ..compute import kernel, over_range
-from ..interpolation import F32, value_at
+from ..interpolation import F32, moved, value_at, within
 from ..motion import Motion
 from ..volume import Volume
 
-import os
-
-SIDE = int(os.environ.get("SIDE", 4))
+SIDE = 4
 _OFFSETS = (np.indices((SIDE,) * 3)[::-1].reshape(3, -1) - (SIDE - 1) / 2).astype(np.float32).copy()
-NOISE = float(os.environ.get("NOISE", 0.1))
-"""Calibrated contrast below which a patch counts as featureless."""
+NOISE = 0.25
+"""Calibrated contrast at which a patch has half of its full weight."""
+_FEATURELESS = 0.05
+_LEAST_KNOWN = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +36,32 @@ class Patches:
     def __len__(self) -> int:
         return len(self.centres)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> Self:
-        parts = (self.centres, self.rows, self.stiffness, self.contrast, self.brightness)
-        centres, rows, stiffness, contrast, brightness = (np.ascontiguousarray(part[chosen]) for part in parts)
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        arrays = (self.centres, self.rows, self.stiffness, self.contrast, self.brightness)
+        centres, rows, stiffness, contrast, brightness = (array[chosen] for array in arrays)
         return type(self)(centres, rows, stiffness, contrast, brightness, self.axes)
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Per patch: the correlation (NaN where the target is unknown), its gradient per voxel, and the target's grey."""
+    """Per patch: the correlation, its gradient per voxel of shift, and the share that the other scan shows."""
 
     correlation: np.ndarray
     gradient: np.ndarray
-    contrast: np.ndarray
-    brightness: np.ndarray
+    known: np.ndarray
 
 
-def survey(volume: Volume, box: tuple[slice, ...], stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The first voxel, contrast and brightest value of patches every `stride` voxels in a box. NaN if unknown."""
+def survey(volume: Volume, box: tuple[slice, ...], stride: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first voxel and the brightest value of patches every `stride` voxels in a box, if they show anything."""
     starts = [
-        np.arange(max(part.start, 1), min(part.stop, n - SIDE), stride)
+        np.arange(part.start, min(part.stop, n - SIDE + 1), stride)
         for part, n in zip(box, volume.grid.shape, strict=True)
     ]
     found = np.empty((*map(len, starts), 2), np.float32)
     over_range(_survey, len(starts[0]), volume.values, *starts, found, least=4)
-    worth = np.nonzero(found[..., 0] > NOISE / 2)
+    worth = np.nonzero(found[..., 0] > _FEATURELESS)
     corners = np.column_stack([starts[axis][worth[axis]] for axis in (2, 1, 0)])
-    return corners, found[..., 0][worth], found[..., 1][worth]
+    return corners, found[..., 1][worth]
 
 
 def centres_of(volume: Volume, corners: np.ndarray) -> np.ndarray:
@@ -81,17 +80,16 @@ def cut_patches(volume: Volume, corners: np.ndarray, mask: Volume | None = None)
     stiffness, grey = np.empty((count, 3, 3), np.float32), np.empty((2, count), np.float32)
     over_range(_cut, count, volume.values, np.ascontiguousarray(corners), rows, stiffness, grey, least=500)
     patches = Patches(centres, rows, stiffness, grey[0], grey[1], axes)
-    usable = patches.contrast > NOISE / 2
+    usable = patches.contrast > _FEATURELESS
     return patches if usable.all() else patches[usable]
 
 
-def compare(patches: Patches, target: Volume, motion: Motion) -> Comparison:
-    """Look at where the motion takes each patch."""
-    in_voxels = Motion(target.grid.to_index @ motion.matrix, motion.field, motion.grid)
-    frames, found = in_voxels.frames(patches.centres), np.empty((len(patches), 6), np.float32)
-    axes = np.ascontiguousarray(patches.axes)
-    over_range(_compare, len(patches), patches.rows, frames, axes, _OFFSETS, target.values, found, least=1000)
-    return Comparison(found[:, 0], found[:, 1:4], found[:, 4], found[:, 5])
+def compare(patches: Patches, other: Volume, frames: np.ndarray) -> Comparison:
+    """Look at the other scan where each patch goes, by its 3 x 4 frame: the derivative and the place, in LPS mm."""
+    found = np.empty((len(patches), 5), np.float32)
+    geometry = (frames, np.ascontiguousarray(patches.axes), other.grid.to_index, _OFFSETS)
+    over_range(_compare, len(patches), patches.rows, *geometry, other.values, found, least=1000)
+    return Comparison(found[:, 0], found[:, 1:4], found[:, 4])
 
 
 @kernel
@@ -99,25 +97,29 @@ def _survey(
     start: int, stop: int, values: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray, found: np.ndarray
 ) -> None:
     width = values.shape[2]
-    total, squares, most = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
+    count, total = np.empty(width, np.float32), np.empty(width, np.float32)
+    squares, most = np.empty(width, np.float32), np.empty(width, np.float32)
     for k in range(start, stop):
         for j in range(len(ys)):
             for x in range(width):
-                total[x] = squares[x] = most[x] = 0
+                count[x] = total[x] = squares[x] = most[x] = 0
             for z in range(zs[k], zs[k] + SIDE):
                 for y in range(ys[j], ys[j] + SIDE):
                     row = values[z, y]
                     for x in range(width):
-                        total[x] += row[x]
-                        squares[x] += row[x] * row[x]
-                        most[x] = row[x] if row[x] > most[x] else most[x]
+                        known = not np.isnan(row[x])
+                        grey = row[x] if known else F32(0)
+                        count[x] += F32(known)
+                        total[x] += grey
+                        squares[x] += grey * grey
+                        most[x] = max(most[x], grey)
             for i in range(len(xs)):
-                mean = power = peak = F32(0)
+                size = mean = power = peak = F32(0)
                 for step in range(SIDE):
                     at = np.uint32(xs[i] + step)
-                    mean, power, peak = mean + total[at], power + squares[at], max(peak, most[at])
-                mean /= F32(SIDE**3)
-                found[k, j, i, 0], found[k, j, i, 1] = np.sqrt(abs(power / F32(SIDE**3) - mean * mean)), peak
+                    size, mean, power = size + count[at], mean + total[at], power + squares[at]
+                    peak = max(peak, most[at])
+                found[k, j, i, 0], found[k, j, i, 1] = np.sqrt(abs(power / size - (mean / size) ** 2)), peak
 
 
 @kernel
@@ -151,19 +153,24 @@ def _cut(
     stiffness: np.ndarray,
     grey: np.ndarray,
 ) -> None:
-    flat, row, plane = values.reshape(-1), values.shape[2], values.shape[1] * values.shape[2]
     raw = np.empty((4, rows.shape[2]), np.float32)
+    depth, height, width = values.shape
     for n in range(start, stop):
-        weights, voxels = rows[n, 0], rows.shape[2]
-        for z in range(SIDE):
-            for y in range(SIDE):
-                first = (corners[n, 2] + z) * plane + (corners[n, 1] + y) * row + corners[n, 0]
-                for x in range(SIDE):
-                    at, v = first + x, (z * SIDE + y) * SIDE + x
-                    raw[0, v] = flat[np.uint32(at)]
-                    raw[1, v] = F32(0.5) * (flat[np.uint32(at + 1)] - flat[np.uint32(at - 1)])
-                    raw[2, v] = F32(0.5) * (flat[np.uint32(at + row)] - flat[np.uint32(at - row)])
-                    raw[3, v] = F32(0.5) * (flat[np.uint32(at + plane)] - flat[np.uint32(at - plane)])
+        weights, voxels, v = rows[n, 0], rows.shape[2], 0
+        for z in range(corners[n, 2], corners[n, 2] + SIDE):
+            below, above = np.uint32(max(z - 1, 0)), np.uint32(min(z + 1, depth - 1))
+            for y in range(corners[n, 1], corners[n, 1] + SIDE):
+                before, behind = np.uint32(max(y - 1, 0)), np.uint32(min(y + 1, height - 1))
+                for x in range(corners[n, 0], corners[n, 0] + SIDE):
+                    left, right = np.uint32(max(x - 1, 0)), np.uint32(min(x + 1, width - 1))
+                    i, j, k = np.uint32(x), np.uint32(y), np.uint32(z)
+                    raw[0, v] = values[k, j, i]
+                    raw[1, v] = F32(0.5) * (values[k, j, right] - values[k, j, left])
+                    raw[2, v] = F32(0.5) * (values[k, behind, i] - values[k, before, i])
+                    raw[3, v] = F32(0.5) * (values[above, j, i] - values[below, j, i])
+                    if np.isnan(raw[0, v] + raw[1, v] + raw[2, v] + raw[3, v]):
+                        weights[v] = raw[0, v] = raw[1, v] = raw[2, v] = raw[3, v] = 0
+                    v += 1
         total = F32(1e-6)
         for v in range(voxels):
             total += weights[v]
@@ -190,8 +197,7 @@ def _cut(
         for a in range(3):
             for b in range(a + 1):
                 stiffness[n, a, b] = stiffness[n, b, a] = _weighted_dot(weights, raw[1 + a], raw[1 + b])
-        usable = total > 0.3 * voxels and np.isfinite(stiffness[n, 0, 0] + stiffness[n, 1, 1] + stiffness[n, 2, 2])
-        grey[0, n] = np.sqrt(power) if usable else 0
+        grey[0, n] = np.sqrt(power) if total > _LEAST_KNOWN * voxels else 0
 
 
 @kernel
@@ -215,33 +221,66 @@ def _gather(values: np.ndarray, frame: np.ndarray, offsets: np.ndarray, found: n
 
 
 @kernel
+def _fill_unknown(
+    rows: np.ndarray, frame: np.ndarray, offsets: np.ndarray, shape: tuple[int, ...], seen: np.ndarray
+) -> np.float32:
+    """Where the target is unknown, continue it as the known part suggests, which pulls nowhere. Gives the known share."""
+    known = grey = pattern = power = match = F32(0)
+    for v in range(len(seen)):
+        x, y, z = moved(frame, offsets[0, v], offsets[1, v], offsets[2, v])
+        if not within(shape, x, y, z):
+            seen[v] = np.nan
+        elif rows[0, v] > 0 and not np.isnan(seen[v]):
+            known, grey, pattern = known + rows[0, v], grey + rows[0, v] * seen[v], pattern + rows[1, v]
+            power, match = power + rows[1, v] ** 2 / rows[0, v], match + rows[1, v] * seen[v]
+    slope = (match - pattern * grey / known) / (power - pattern * pattern / known + F32(0.02))
+    for v in range(len(seen)):
+        if np.isnan(seen[v]):
+            seen[v] = grey / known + slope * (rows[1, v] / rows[0, v] - pattern / known) if rows[0, v] > 0 else 0
+    return known
+
+
+@kernel
 def _compare(
     start: int,
     stop: int,
     rows: np.ndarray,
     frames: np.ndarray,
     axes: np.ndarray,
+    to_index: np.ndarray,
     offsets: np.ndarray,
     values: np.ndarray,
     found: np.ndarray,
 ) -> None:
     frame, seen = np.empty((3, 4), np.float32), np.empty(rows.shape[2], np.float32)
     for n in range(start, stop):
-        f, clear = frames[n], True
+        f, clear, hopeless = frames[n], True, False
         for row in range(3):
-            reach = 0.0
+            a, b, c = to_index[row, 0], to_index[row, 1], to_index[row, 2]
+            i, j, k = (
+                a * f[0, 0] + b * f[1, 0] + c * f[2, 0],
+                a * f[0, 1] + b * f[1, 1] + c * f[2, 1],
+                a * f[0, 2] + b * f[1, 2] + c * f[2, 2],
+            )
+            place, reach = a * f[0, 3] + b * f[1, 3] + c * f[2, 3] + to_index[row, 3], 0.0
             for column in range(3):
-                frame[row, column] = (
-                    f[row, 0] * axes[0, column] + f[row, 1] * axes[1, column] + f[row, 2] * axes[2, column]
-                )
+                frame[row, column] = i * axes[0, column] + j * axes[1, column] + k * axes[2, column]
                 reach += abs(frame[row, column]) * (SIDE - 1) / 2
-            frame[row, 3] = f[row, 3]
-            clear = clear and reach - 1 <= f[row, 3] <= values.shape[2 - row] - reach
-        if not clear:
-            for column in range(6):
-                found[n, column] = np.nan
+            frame[row, 3] = place
+            clear = clear and reach - 0.5 <= place <= values.shape[2 - row] - 0.5 - reach
+            hopeless = hopeless or not -1.5 <= place <= values.shape[2 - row] + 0.5
+        known = F32(0)
+        if not hopeless:
+            _gather(values, frame, offsets, seen)
+            for v in range(len(seen)):
+                known += seen[v]
+            known = (
+                F32(1) if clear and not np.isnan(known) else _fill_unknown(rows[n], frame, offsets, values.shape, seen)
+            )
+        if known < _LEAST_KNOWN:
+            for column in range(5):
+                found[n, column] = 0
             continue
-        _gather(values, frame, offsets, seen)
         mean = power = match = x = y = z = F32(0)
         for v in range(len(seen)):
             grey = seen[v]
@@ -255,4 +294,4 @@ def _compare(
         gain = F32(1) / np.sqrt(power + F32(NOISE**2))
         found[n, 0] = match / np.sqrt(power + F32((NOISE / 4) ** 2))
         found[n, 1], found[n, 2], found[n, 3] = x * gain, y * gain, z * gain
-        found[n, 4], found[n, 5] = np.sqrt(power), mean
+        found[n, 4] = known

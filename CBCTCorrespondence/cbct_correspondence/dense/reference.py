@@ -1,10 +1,11 @@
-"""The reference's patches, cut once and kept for every target."""
+"""A scan's patches, cut once and kept for every match."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..grid import Grid
+from ..motion import Motion
 from ..territories import Territory
 from ..working import Pyramid
 from .patches import SIDE, Patches, centres_of, cut_patches, survey
@@ -26,6 +27,12 @@ class Region:
             self._cut[level, stride] = self._cut_patches(level, stride)
         return self._cut[level, stride]
 
+    def patches_in(self, territory: Territory, motion: Motion, level: int, stride: int) -> Patches:
+        """This scan's patches where a motion takes another scan's territory."""
+        volume, mask = self.pyramid[level], territory.mask
+        corners = survey(volume, volume.grid.box_around(motion.forward(mask.grid.strided(6).points())), stride)[0]
+        return cut_patches(volume, corners[mask.at(motion.backward(centres_of(volume, corners)), 0) > 0.5])
+
     def nodes(self, spacing: int) -> Grid:
         """Nodes for a field over the region, `spacing` finest voxels apart."""
         return (self.territory.mask if self.territory else self.pyramid[1]).grid.strided(spacing)
@@ -33,7 +40,7 @@ class Region:
     def _cut_patches(self, level: int, stride: int) -> Patches:
         volume = self.pyramid[level]
         if self.territory is None:
-            corners, _, brightest = survey(volume, tuple(slice(0, n) for n in volume.grid.shape), stride)
+            corners, brightest = survey(volume, tuple(slice(0, n) for n in volume.grid.shape), stride)
             return cut_patches(volume, corners[brightest > _BONE_NEARBY[level]])
         mask = self.territory.mask if level == 1 else self.territory.mask.resized(level * self.pyramid.scale)
         box = volume.grid.box_around(mask.grid.corners(), SIDE / 2 * level * self.pyramid.scale)

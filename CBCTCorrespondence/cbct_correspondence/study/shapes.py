@@ -37,7 +37,7 @@ class Shapes:
     def carried(self, correspondence: Correspondence) -> Self:
         meshes = []
         for segment, mesh in zip(self.segments, self.meshes, strict=True):
-            vertices = correspondence._route(segment).there(mesh.vertices)
+            vertices = correspondence.route(segment).there(mesh.vertices)
             seen = correspondence.target_grid.contains(vertices) * mesh.values.get(_IN_SCAN, 1)
             meshes.append(Mesh(vertices, mesh.triangles, {_IN_SCAN: seen}))
         return type(self)(correspondence.transfer_segments(self.segments), meshes, self.names)

@@ -1,0 +1,113 @@
+"""Fitting a carried bone's outline to the target's own bone, and finding what has no counterpart.
+
+Between two people no smooth mapping is exact: one has teeth that the other lacks.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .calibration import SOFT
+from .carrying import Pullback, Route, Stencil, cropped
+from .compute import kernel, over_range
+from .grid import Grid
+from .morphology import dilated, flooded, local_maximum, squared_distance
+from .segments import Segment
+from .volume import Volume
+
+_STEPS_PER_GREY, _UNKNOWN = 60, 255
+O = dict(tau=1.5, k=0.35, up=0.1, R=6, close=3, depth=8, far=2, back=2.3, back2=4, bony=0.5)
+_OWN, _OTHER = 1, 2
+ONLY_IN_TARGET, ONLY_IN_REFERENCE = 1, 2
+
+
+def _byte(grey: float) -> np.uint8:
+    return np.uint8(round(grey * _STEPS_PER_GREY))
+
+
+@dataclass(frozen=True, eq=False)
+class Greys:
+    """A working volume in bytes."""
+
+    values: np.ndarray
+    grid: Grid
+
+    @classmethod
+    def of(cls, volume: Volume) -> Self:
+        values = np.empty(volume.grid.shape, np.uint8)
+        over_range(_to_bytes, values.size, volume.values.reshape(-1), values.reshape(-1), least=200_000)
+        return cls(values, volume.grid)
+
+
+def fitted_outline(
+    segment: Segment, route: Route, reference: Greys, target: Greys, onto: Grid
+) -> tuple[np.ndarray, Grid] | None:
+    """The segment on a crop of `onto`, with the target's bone as its edge. None unless its own edge is one of bone."""
+    pullback = Pullback.around(segment, route, target.grid, (O["R"] + 3) * target.grid.spacing.min())
+    if pullback is None:
+        return None
+    carried = pullback.sample(Stencil.of(segment)) > 127
+    before = pullback.sample(Stencil(reference.values, reference.grid, _UNKNOWN))
+    now = np.ascontiguousarray(target.values[pullback.box])
+    unseen = now == _UNKNOWN
+    now = now * ~unseen
+    # Half way up a bright neighbour is only its blur, or its streaks.
+    table = np.maximum(O["tau"], SOFT + O["k"] * (np.arange(256) / _STEPS_PER_GREY - SOFT)) * _STEPS_PER_GREY
+    edge = table.astype(np.uint8)[local_maximum(now, 2)]
+    was_bone = before > edge
+    rind = carried & dilated(~carried, 2)
+    if np.count_nonzero(rind & (before > _byte(1.3))) <= O["bony"] * np.count_nonzero(rind):
+        return None
+    grown = carried | _claimed(carried, was_bone, now > edge + _byte(O["up"]), now)
+    inside = _trimmed(grown, (now > edge - _byte(O["up"])) | unseen)
+    # Where the outline lies on the edge of bone, the grey places it within a voxel.
+    excess = now.astype(np.int16) - edge
+    depth = np.where((excess > 0) == inside, np.clip(abs(excess), 4, 127), 20)
+    levels = np.where(inside, 127 + depth, 128 - depth).astype(np.uint8)
+    if not inside.any():
+        return cropped(inside, pullback.grid)
+    final = Pullback.around(Segment(inside, pullback.grid), Route(lambda p: p, lambda p: p, route.step), onto)
+    return final and cropped(final.sample(Stencil(levels, pullback.grid, 0)) > 127, final.grid)
+
+
+def _claimed(carried: np.ndarray, was_bone: np.ndarray, is_bone: np.ndarray, greys: np.ndarray) -> np.ndarray:
+    """The target's bone nearby that hangs together with the segment rather than with the reference's other bone."""
+    squares = squared_distance(carried, O["R"])
+    others = was_bone & ~carried & dilated(was_bone & (squares > O["far"] ** 2), O.get("back", 1.8))
+    marks = (is_bone & was_bone & carried) * np.uint8(_OWN) + (is_bone & others) * np.uint8(_OTHER)
+    return (flooded(marks, greys, is_bone) == _OWN) & (squares < O["R"] ** 2)
+
+
+def _trimmed(mask: np.ndarray, is_bone: np.ndarray) -> np.ndarray:
+    """Without the soft tissue that lies open to the outside. Marrow behind a thin or pierced cortex stays."""
+    bone = mask & is_bone
+    roomy = ~dilated(bone, O["close"])
+    level = np.zeros(mask.shape, np.uint8)
+    shore = ~mask & roomy & dilated(mask, O["close"] + 2)
+    outside = flooded(shore.view(np.uint8), level, roomy & mask, O["depth"])
+    return mask & (flooded(outside, level, ~bone & dilated(mask, O["close"] + 1), O.get("back2", 5)) == 0)
+
+
+def unmatched(route: Route, reference: Greys, target: Greys) -> np.ndarray:
+    """On the target's working grid, bone or metal that only one of the scans has."""
+    whole = Segment(np.ones(reference.grid.shape, bool), reference.grid)
+    pullback, found = Pullback.around(whole, route, target.grid), np.zeros(target.grid.shape, np.uint8)
+    if pullback:
+        before, now = pullback.sample(Stencil(reference.values, reference.grid, _UNKNOWN)), target.values[pullback.box]
+        known = ~dilated((before > _byte(4)) | (now == _UNKNOWN), 2)
+        for value, one, other in ((ONLY_IN_TARGET, now, before), (ONLY_IN_REFERENCE, before, now)):
+            # What the other scan has a voxel away is a small misfit, not missing.
+            extra = known & (one > _byte(2.2)) & (one.astype(np.int16) - other > _byte(1))
+            core = extra & (one.astype(np.int16) - local_maximum(np.ascontiguousarray(other), 1) > _byte(0.8))
+            found[pullback.box][extra & dilated(core, 2)] = value
+    return found
+
+
+@kernel
+def _to_bytes(start: int, stop: int, greys: np.ndarray, result: np.ndarray) -> None:
+    part, into = greys[start:stop], result[start:stop]
+    for n in range(len(part)):
+        into[n] = np.uint8(
+            np.float32(_UNKNOWN) if np.isnan(part[n]) else part[n] * np.float32(_STEPS_PER_GREY) + np.float32(0.5)
+        )

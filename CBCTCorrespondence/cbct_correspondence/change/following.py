@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..carried_landmarks import carry_landmarks, check_landmarks_lie_on
-from ..correspondence import Correspondence
 from ..errors import InputError
 from .measurements import Measurement
 from .names import Names, landmarks_of, listed, placed
+from .rigid import MatchedPair
+from .steadying import steadied
 
 PLACING_ERROR = 0.5
 """What is assumed of a point that the user placed, in units of the scale."""
@@ -46,18 +47,18 @@ class FollowedPoints:
 
 
 def follow_points(
-    correspondence: Correspondence,
+    pair: MatchedPair,
     first: Mapping[str, np.ndarray],
     own: Mapping[str, np.ndarray],
     from_template: Collection[str],
-    scale: float,
 ) -> tuple[FollowedPoints, list[str]]:
     """The user's `own` later points replace the transferred ones. Also gives their names that pair with none."""
+    correspondence, scale = pair.correspondence, pair.scale
     names, landmarks, own = list(first), landmarks_of(first), placed(own)
     check_landmarks_lie_on(landmarks, correspondence.reference_grid, "first scan")
     check_landmarks_lie_on(landmarks_of(own), correspondence.target_grid, "later scan")
     carried = carry_landmarks([correspondence], [landmarks])
-    later, errors = carried.landmarks.positions, carried.expected_errors.copy()
+    later, errors = steadied(pair, landmarks.positions, carried.landmarks.positions), carried.expected_errors.copy()
     sources = [_STATUSES.get(status, status) for status in carried.statuses]
     rows, known, unpaired = {name: row for row, name in enumerate(names)}, Names(names), []
     for name, point in own.items():

@@ -75,7 +75,7 @@ def measure_change(
 
     progress("Matching the scans", 0.15)
     pair = MatchedPair(first, later, match(first, later, forest, labels=segments))
-    followed, unpaired = follow_points(pair.correspondence, points, own, from_template, pair.scale)
+    followed, unpaired = follow_points(pair, points, own, from_template)
     with_midpoints, changes = followed.with_midpoints(measurements), []
     for done, segment in enumerate(segments):
         progress("Following the segments", 0.3 + 0.3 * done / len(segments))

@@ -6,6 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
+from ..files.faults import naming
 from ..forest import Forest
 from ..grid import Grid
 from ..pipeline import match, prepare
@@ -75,5 +76,6 @@ def as_region(region: sitk.Image | Segment, scan: Grid) -> Segment:
         region = Segment(segments[0].mask, segments[0].grid, "mask")
     if not np.any(region.mask):
         raise InputError(f"the region {region.name!r} is empty in the first scan")
-    check_segments_lie_on([region], scan)
+    with naming(f"the region {region.name!r}"):
+        check_segments_lie_on([region], scan)
     return region

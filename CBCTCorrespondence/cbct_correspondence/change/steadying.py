@@ -1,0 +1,58 @@
+"""Steadying landmarks that lie on no rigid segment.
+
+A dense field follows noise by tenths of a millimetre, most of all in a hollow such as sella, and that is a degree of
+SNA. In one patient most places move rigidly with their surroundings. Where the voxels say so, that motion is used.
+"""
+
+import numpy as np
+
+from ..dense.fitting import agreement, fit_linear
+from ..dense.patches import NOISE, Patches, centres_of, cut_patches, survey
+from ..motion import Motion
+from .rigid import MatchedPair, robust_fit
+
+_SURROUNDINGS, _SHARING, _APART = 18.0, 6.0, 1.0  # in units of the scale
+_FEWEST_PATCHES, _NEAREST_PATCHES = 100, 30
+_LOSS_AROUND, _LOSS_NEARBY = 0.02, 0.04
+"""How much less the patches may correlate under the rigid motion than under the field, which also fits noise."""
+
+
+def steadied(pair: MatchedPair, points: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
+    """`arrivals` are where the correspondence takes the (n, 3) points; NaN stays."""
+    mapping, found = pair.correspondence.mapping, arrivals.copy()
+    owners, say = mapping.owners(np.nan_to_num(points))
+    owners[say < 1] = -1
+    waiting = np.isfinite(arrivals[:, 0]) & ~np.array([*(part.rigid for part in mapping.parts), False])[owners]
+    while waiting.any():
+        first = int(waiting.argmax())
+        near = np.linalg.norm(points - points[first], axis=1) <= _SHARING * pair.scale
+        group = np.flatnonzero(waiting & near & (owners == owners[first]))
+        waiting[group] = False
+        field = mapping.parts[owners[first]].motion if owners[first] >= 0 else mapping.shared
+        found[group] = _with_surroundings(pair, field, points[group], arrivals[group])
+    return found
+
+
+def _with_surroundings(pair: MatchedPair, field: Motion, points: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
+    here, there, reach = pair.here[1], pair.there[1], _SURROUNDINGS * pair.scale
+    corners = survey(here, here.grid.box_around(points[:1], reach), 2)[0]
+    patches = cut_patches(here, corners[np.linalg.norm(centres_of(here, corners) - points[0], axis=1) < reach])
+    patches = patches[(patches.contrast > NOISE) & pair.shown_later(field.forward(patches.centres))]
+    # A segment that goes elsewhere, as a condyle does beside porion, is no part of the surroundings.
+    mapping = pair.correspondence.mapping
+    apart = [
+        np.linalg.norm(part.motion.forward(points[0]) - arrivals[0]) > _APART * pair.scale for part in mapping.parts
+    ]
+    patches = patches[~np.array([*apart, False])[mapping.owners(patches.centres)[0]]]
+    if len(patches) < _FEWEST_PATCHES:
+        return arrivals
+    start = robust_fit(patches.centres, field.forward(patches.centres), pair.scale)
+    rigid = Motion.linear(fit_linear(patches, there, start, 12, np.inf))
+
+    def loss(chosen: Patches) -> float:
+        return agreement(chosen, there, field)[0] - agreement(chosen, there, rigid)[0]
+
+    if loss(patches) > _LOSS_AROUND:
+        return arrivals
+    nearest = np.argsort(np.linalg.norm(points[:, None] - patches.centres, axis=2))[:, :_NEAREST_PATCHES]
+    return np.where([[loss(patches[rows]) <= _LOSS_NEARBY] for rows in nearest], rigid.forward(points), arrivals)

@@ -23,12 +23,15 @@ _MATCHING_SHARE = 0.85
 _warm = False
 
 
+def compileIfNeeded(progress: UnmeasuredProgress) -> None:
+    if engine.needs_compiling():
+        progress("Compiling the engine, only this once", None)
+        warmUp(progress)
+
+
 def warmUp(progress: UnmeasuredProgress) -> None:
     global _warm
     if not _warm:
-        progress("Starting the engine", None)
-        if engine.needs_compiling():
-            progress("Compiling the engine, only this once", None)
         engine.warm_up()
         _warm = True
 

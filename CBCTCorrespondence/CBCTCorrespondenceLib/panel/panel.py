@@ -13,14 +13,24 @@ from ..logic.preselection import offered, preselect
 from ..logic.settings import Settings
 from ..logic.workerProcess import worker
 from .applySection import ApplySection
+from .changeSection import ChangeSection
 from .inputsSection import InputsSection
 from .reviewSection import ReviewSection
 from .runner import Runner
 from .section import Section
 from .startSection import StartSection
+from .studySection import StudySection
 from .templateSection import TemplateSection
 
-SECTIONS: list[type[Section]] = [StartSection, InputsSection, ApplySection, ReviewSection, TemplateSection]
+SECTIONS: list[type[Section]] = [
+    StartSection,
+    InputsSection,
+    ApplySection,
+    ReviewSection,
+    TemplateSection,
+    ChangeSection,
+    StudySection,
+]
 
 S = TypeVar("S", bound=Section)
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from ..carried_landmarks import carry_landmarks
 from ..files.faults import naming
+from ..progress import Progress, silent
 from ..reference import Reference
 from ..segments import Segment
 from .names import Names, Points, placed, points_of
 from .regions import find_region
-from .result import Change
+from .result import Change, Superimposition
 
 if TYPE_CHECKING:
     from .. import Correspondence, PreparedScan
@@ -57,6 +58,14 @@ class Baseline:
         if not found or found.verdict == "good":
             return ""
         return f"The template's match to the first scan is doubtful. {found.reason}"
+
+    def superimposition(
+        self, later: "Scan", region: Segment, forest: "ForestSource", progress: Progress = silent
+    ) -> Superimposition:
+        from .superimposition import superimpose
+
+        found = superimpose(self.scan, later, region, forest, progress=progress)
+        return replace(found, verdict="doubtful", reason=f"{self.doubt} {found.reason}") if self.doubt else found
 
     def change(self, later: "Scan", regions: Sequence[Segment], forest: "ForestSource", **options: Any) -> Change:
         """`options` are those of `measure_change`."""

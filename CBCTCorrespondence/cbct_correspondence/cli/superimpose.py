@@ -21,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from dataclasses import replace
-
     from ..change.output import TRANSFORM_NAME
     from ..files.images import image_suffix, suffix_that_holds, write_image, write_transform
     from ..files.output import staged_folder
@@ -34,14 +32,10 @@ def run(arguments: argparse.Namespace) -> None:
         files = [_ALIGNED + suffix_that_holds(given.first_grid, kind), TRANSFORM_NAME]
         names = [*sorted({*files, *files_listed_in(arguments.output)}), REPORT_NAME]
         with staged_folder(arguments.output, replace=arguments.replace, inputs=given.sources, names=names) as stage:
-            from ..change.superimposition import superimpose
-
             progress("Preparing the scans", 0.1)
             baseline, later = given.prepared(arguments.forest)
             progress("Superimposing", 0.4)
-            found = superimpose(baseline.scan, later, baseline.region(arguments.region), arguments.forest)
-            if baseline.doubt:
-                found = replace(found, verdict="doubtful", reason=f"{baseline.doubt} {found.reason}")
+            found = baseline.superimposition(later, baseline.region(arguments.region), arguments.forest)
             progress("Writing the results", 0.6)
             write_image(found.aligned(given.later), stage / files[0])
             write_transform(found.to_transform(), stage / TRANSFORM_NAME)

@@ -110,9 +110,12 @@ class Study:
     def write_plan(self, path: Path) -> None:
         write_json({"settings": asdict(self.settings), "plan": list(map(asdict, self.plan))}, path)
 
+    def folder_of(self, name: str) -> Path:
+        return self.folder / CASES / name
+
     def outcome(self, planned: Planned) -> Outcome:
         review = read_review(self.folder, planned.case.name, planned.scans_key)
-        record = None if planned.failure else read_record(self.folder / CASES / planned.case.name)
+        record = None if planned.failure else read_record(self.folder_of(planned.case.name))
         current = record and is_current(record, planned.inputs_key, review.corrections)
         return Outcome(planned.case, record if current else None, review, planned.failure)
 

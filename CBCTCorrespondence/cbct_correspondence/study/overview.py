@@ -80,7 +80,7 @@ def _summary(outcomes: Sequence[Outcome]) -> Iterator[list[Any]]:
 def _long_rows(study: Study, outcomes: Sequence[Outcome]) -> Iterator[list[Any]]:
     """One case's report is in memory at a time."""
     for outcome in outcomes:
-        report = json.loads((study.folder / CASES / outcome.case.name / REPORT_NAME).read_bytes())
+        report = json.loads((study.folder_of(outcome.case.name) / REPORT_NAME).read_bytes())
         for row in _change_rows(report) if study.settings.job == CHANGE else _transfer_rows(report):
             yield [outcome.case.patient, outcome.case.name, outcome.verdict, outcome.review.decision, *map(_cell, row)]
 
@@ -114,7 +114,7 @@ def _gather_shapes(study: Study, outcomes: Sequence[Outcome], stage: Path) -> No
         assert outcome.record
         for name in (name for name in outcome.record.files if name.startswith(f"{SHAPES}/")):
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(study.folder / CASES / outcome.case.name / name, stage / name)
+            shutil.copyfile(study.folder_of(outcome.case.name) / name, stage / name)
             if name.endswith(".vtk") and name not in outcome.record.cut_shapes:
                 is_later = study.settings.job == CHANGE and name.endswith("-later.vtk")
                 whole[Path(name).parent].append([(study.folder / name).as_posix(), int(is_later)])
@@ -148,7 +148,7 @@ def _card(study: Study, outcome: Outcome) -> Element:
     return tag(
         "figure",
         tag("h3", tag("a", name, href=quote(f"{CASES}/{name}/{PAGE_NAME}")) if linked else name),
-        image((study.folder / CASES / name / THUMBNAIL_NAME).read_bytes(), name) if record else None,
+        image((study.folder_of(name) / THUMBNAIL_NAME).read_bytes(), name) if record else None,
         tag("figcaption", tag("strong", f"{outcome.verdict.capitalize()}. "), " ".join([outcome.reason, *facts])),
         kind=EXCLUDED if review.decision == EXCLUDED else outcome.verdict,
     )

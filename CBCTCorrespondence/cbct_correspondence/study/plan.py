@@ -13,6 +13,7 @@ from ..change.measurements import Measurement
 from ..change.regions import is_region_file
 from ..errors import InputError
 from ..files.faults import naming
+from ..files.template import is_template, open_template
 
 TRANSFER, CHANGE = "transfer", "change"
 
@@ -25,6 +26,10 @@ class Source:
     labels: str = ""
     landmarks: str = ""
     series: int | None = None
+
+    @property
+    def scan_file(self) -> Path:
+        return open_template(self.scan).scan if is_template(self.scan) else Path(self.scan)
 
     def mapped(self, rename: Callable[[str], str]) -> Self:
         return replace(self, scan=rename(self.scan), labels=rename(self.labels), landmarks=rename(self.landmarks))

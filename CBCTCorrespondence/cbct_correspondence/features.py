@@ -1,4 +1,4 @@
-"""What a supervoxel looks like, and what lies around it. NaN marks a feature outside the field of view."""
+"""What a supervoxel looks like, and what lies around it. NaN marks a feature beyond the scan's grid."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
 
-from .calibration import TISSUE_THRESHOLD
+from .calibration import AIR
 from .compute import kernel
 from .errors import InputError
 from .interpolation import F32, moved, value_at, within
@@ -94,12 +94,17 @@ class Describer:
     def geodesic(self) -> np.ndarray:
         """Each supervoxel's distance from those that touch air."""
         labels = self.supervoxels.labels
-        beside_air = ndimage.binary_dilation(self._volume.values <= TISSUE_THRESHOLD) & (labels >= 0)
+        beside_air = ndimage.binary_dilation(labels < 0) & (labels >= 0)
         return geodesic_distances(self.appearance, self.supervoxels.neighbours, np.unique(labels[beside_air]))
 
-    @property
-    def _volume(self) -> Volume:
-        return next(level for level in self.pyramid.levels.values() if level.grid is self.supervoxels.grid)
+    @cached_property
+    def grey(self) -> dict[int, Volume]:
+        """The levels that signed context reads, with padding as air.
+
+        Where a scanner gives both one value they cannot be told apart, and most of what lies beside a head is air.
+        """
+        volumes = {level: self.pyramid[level] for _, level, _ in self.settings.shells}
+        return {level: Volume(np.fmax(volume.values, F32(AIR)), volume.grid) for level, volume in volumes.items()}
 
     def features(self, chosen: np.ndarray, turn: np.ndarray | None = None) -> np.ndarray:
         """(len(chosen), channels) float32: appearance, chi-squared context, signed context, geodesic."""
@@ -114,11 +119,11 @@ class Describer:
             voxels = np.rint(regions.grid.index(places)).astype(int).clip(0, regions.grid.size - 1)
             others = regions.labels[voxels[..., 2], voxels[..., 1], voxels[..., 0]]
             context = _chi_squared(self.appearance, chosen, others)
-            context[np.isnan(self._volume.at(places))] = np.nan
+            context[~regions.grid.contains(places)] = np.nan
             found[:, column : column + others.shape[1]] = context
             column += others.shape[1]
         for (_, level, count), offsets in zip(settings.shells, settings.shell_offsets, strict=True):
-            volume = self.pyramid[level]
+            volume = self.grey[level]
             _signed_context(volume.values, volume.grid.to_index, centres, offsets @ pattern, column, found)
             column += count
         if settings.geodesic:

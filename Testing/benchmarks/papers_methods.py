@@ -83,11 +83,17 @@ def baselines(reference: Scan, setup: Setup) -> Iterator[tuple[str, Labeller]]:
         there = target.describer(settings)
         return _filled(there.features(there.supervoxels.bony), features)
 
-    classifier = ExtraTreesClassifier(**options).fit(_filled(features, features), numbers)
+    classifier = ExtraTreesClassifier(criterion="entropy", **options).fit(_filled(features, features), numbers)
     yield "Classification forest", labeller(lambda target: known[classifier.predict(described(target))])
     regressor = ExtraTreesRegressor(**options).fit(_filled(features, features), places)
     nearest, of_bone = KDTree(regions.centres[regions.bony]), known[regions.bony]
-    yield "Regression forest", labeller(lambda target: of_bone[nearest.query(regressor.predict(described(target)))[1]])
+
+    def by_regression(target: Scan) -> np.ndarray:
+        # The median of the trees: their mean would fall between a head's left and right.
+        samples = described(target)
+        return of_bone[nearest.query(np.median([tree.predict(samples) for tree in regressor], axis=0))[1]]
+
+    yield "Regression forest", labeller(by_regression)
     yield "Patch fusion", labeller(lambda target: _fuse_patches(reference, target, settings))
     yield "Best possible", labeller(lambda target: (cut := target.cut(settings)).labels[cut.supervoxels.bony])
 

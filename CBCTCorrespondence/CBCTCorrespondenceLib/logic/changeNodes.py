@@ -55,7 +55,7 @@ def addSurfaces(new: Delivery, region: RegionChange, first: ScanSpace) -> list[s
     models[0].AddAndObserveDisplayNodeID(legend.GetID())
     legend.SetAndObservePrimaryDisplayNode(models[0].GetDisplayNode())
     legend.SetVisibility2D(False)
-    legend.SetTitleText(_("mm, + outward"))
+    legend.SetTitleText(_("mm"))
     legend.SetLabelFormat("%+.1f")
     return models
 

@@ -23,6 +23,7 @@ from ..logic.reference import scanUnder
 from ..logic.steps import Steps
 from .reviewSection import ReviewSection
 from .section import DOUBTFUL, GOOD, Section, Watcher, showText, tint
+from .spotlight import Spotlight, fitThreeDView
 from .storedWidgets import StoredWidgets, openInBrowser
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class ChangeSection(Section):
         super().__init__(panel)
         self.result: ComparisonResult | None = None
         self._regions: list[Region] = []
-        self._watcher = Watcher(panel.refreshSoon)
+        self._watcher, self._spotlight = Watcher(panel.refreshSoon), Spotlight(self.logic.scene)
         ui = self.ui
         self._stored = StoredWidgets(
             self, ui.laterPointsSelector, ui.orientationSelector, ui.changeTemplateEdit, ui.measurementsEdit
@@ -67,6 +68,7 @@ class ChangeSection(Section):
 
     def exit(self) -> None:
         self._watcher.watch([], [])
+        self._spotlight.restore()
 
     def refresh(self) -> None:
         ui, busy, later = self.ui, self.panel.runner.busy, self.settings.node.GetNodeReference("laterPointsSelector")
@@ -155,6 +157,7 @@ class ChangeSection(Section):
 
     def _present(self, result: ComparisonResult) -> None:
         ui, earlier, self.result = self.ui, self.result, result
+        self._spotlight.restore()
         for node in filter(None, [*earlier.surfaces, earlier.laterLandmarks]) if earlier else ():
             node.SetDisplayVisibility(False)
         isGood = result.verdict == "good"
@@ -178,7 +181,7 @@ class ChangeSection(Section):
             manager.setLayout(layouts.SlicerLayoutFourUpTableView if result.tables else layouts.SlicerLayoutFourUpView)
             manager.viewport().layout().activate()
             slicer.util.setSliceViewerLayers(result.first, result.aligned, foregroundOpacity=0.5, fit=True)
-            slicer.util.resetThreeDViews()
+            fitThreeDView(result.surfaces)
             self._showTable(0)
         self.panel.refreshSoon()
 
@@ -191,7 +194,7 @@ class ChangeSection(Section):
     def _showLater(self) -> None:
         if points := self.ui.laterPointsSelector.currentNode():
             slicer.util.setSliceViewerLayers(background=self.settings.target, foreground=None, fit=True)
-            points.SetDisplayVisibility(True)
+            self._spotlight.showAlone([points])
             self.ui.slot.layout().addWidget(self.panel.runner.widget)
             self.panel.runner.say(_("This is the later scan. Drag the wrong points, then measure again."))
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,19 +16,18 @@ from cbct_correspondence.study.overview import OVERVIEW_NAME
 
 from ..i18n import _
 from ..logic import studyCase
-from ..logic.preselection import offered
 from ..logic.steps import Steps
 from ..logic.studyCase import StudyCase
 from ..worker import studyJobs
 from .reviewSection import ReviewSection
 from .section import DOUBTFUL, FAILED, GOOD, Section, setRows, showText, tint
+from .spotlight import OVERLAYS, Spotlight, fitThreeDView
 from .storedWidgets import StoredWidgets, openInBrowser
 
 if TYPE_CHECKING:
     from .panel import Panel
 
 _ROLES = ("target", "reference")  # in the order of the selector
-_OVERLAYS = ("vtkMRMLMarkupsNode", "vtkMRMLSegmentationNode", "vtkMRMLModelNode")
 
 
 class StudySection(Section):
@@ -39,7 +38,7 @@ class StudySection(Section):
         self._study: Study | None = None
         self._outcomes: list[Outcome] = []
         self._openedFolder: str | None = None
-        self._hidden: list[slicer.vtkMRMLNode] = []  # The user's, while a case is shown
+        self._spotlight = Spotlight(self.logic.scene)
         ui = self.ui
         edits = ui.casesEdit, ui.studyTemplateEdit, ui.regionsEdit, ui.studyMeasurementsEdit, ui.outputEdit
         self._stored = StoredWidgets(self, *edits, ui.shapesCheckBox, ui.redoCheckBox)
@@ -80,8 +79,7 @@ class StudySection(Section):
         self.panel.refreshSoon()
 
     def exit(self) -> None:
-        while self._hidden:
-            self._hidden.pop().SetDisplayVisibility(True)
+        self._spotlight.restore()
 
     def refresh(self) -> None:
         ui, busy = self.ui, self.panel.runner.busy
@@ -173,11 +171,11 @@ class StudySection(Section):
         if case and (scan := case.scan(role)):
             self.panel.section(ReviewSection).showOnly(scan)
             slicer.util.setSliceViewerLayers(foreground=None, label=None)
-            self._hidden += [node for node in offered(self.logic.scene, *_OVERLAYS) if node.GetDisplayVisibility()]
-            for node in [*self._hidden, *_overlays(case)]:
-                node.SetDisplayVisibility(node in case.nodes(role))
-            if slicer.app.layoutManager():
-                slicer.util.resetThreeDViews()
+            overlays = {each: [node for kind in OVERLAYS for node in case.nodes(each, kind)] for each in _ROLES}
+            for node in chain(*overlays.values()):
+                node.SetDisplayVisibility(False)
+            self._spotlight.showAlone(overlays[role])
+            fitThreeDView(overlays[role])
         self.panel.refreshSoon()
 
     def _jump(self, row: int) -> None:
@@ -187,10 +185,6 @@ class StudySection(Section):
     def _openPage(self) -> None:
         if self._study and (case := self.case):
             openInBrowser(self._study.folder_of(case.name) / PAGE_NAME)
-
-
-def _overlays(case: StudyCase) -> Iterator[slicer.vtkMRMLNode]:
-    return (node for role in _ROLES for className in _OVERLAYS for node in case.nodes(role, className))
 
 
 def _title(outcome: Outcome) -> str:

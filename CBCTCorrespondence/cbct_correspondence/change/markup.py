@@ -22,10 +22,11 @@ figure { margin: 0; break-inside: avoid; min-width: 0 } img { width: 100%; displ
 table { border-collapse: collapse; width: 100%; margin-bottom: .8em; font-variant-numeric: tabular-nums }
 caption { text-align: left; padding-bottom: .4em } tr { break-inside: avoid }
 th, td { text-align: left; padding: 2px 6px; border-bottom: 1px solid #ddd; vertical-align: top }
-th { border-color: #555; vertical-align: bottom } td { overflow-wrap: anywhere; min-width: 3.5em }
+th { border-color: #555; vertical-align: bottom } td { max-width: 16em }
 .number { text-align: right } td.number { white-space: nowrap } .within { color: #777 }
 @page { margin: 14mm }
-@media print { body { font-size: 9pt; margin: 0; padding: 0 } section + section { break-before: page } }
+@media print { body { font-size: 8.5pt; margin: 0; padding: 0 } section + section { break-before: page }
+  .pictures { width: 72%; margin: auto } table { break-inside: avoid } }
 """
 
 Content = Element | str | None

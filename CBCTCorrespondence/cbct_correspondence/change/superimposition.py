@@ -54,7 +54,7 @@ def superimpose(
     if fit is None:
         raise InputError(f"the region {region.name!r} holds too little bone that both scans show")
     doubts = [
-        (fit.correlation < _SAME_BONE, "looks different in the two scans: are they of one patient?"),
+        (fit.correlation < _SAME_BONE, "looks different in the two scans: was it cut, or is this another patient?"),
         (not fit.rigid, f"did not move as one: a part of it departs by {fit.departure_mm:.1f} mm."),
         (fit.share_outside > _MOST_OUTSIDE, f"lies outside the later scan by {fit.share_outside:.0%}."),
         (fit.mean_error_mm > _LARGEST_ERROR * pair.scale, "is too small or too plain to fix the alignment."),

@@ -36,7 +36,7 @@ _POSITIVE = {
 }
 _QUANTITIES = {"total_mm", *_POSITIVE, "volume_before_mm3", "volume_after_propagated_mm3", "before", "after"}
 _CASE_COLUMNS = ["patient", "case", "verdict", "review"]
-_CHANGE_COLUMNS = "region kind name quantity value unit expected_error_mm later_point note frame positive"
+_CHANGE_COLUMNS = "region kind name quantity value unit expected_error_mm first_point later_point note frame positive"
 _TRANSFER_COLUMNS = "landmark status l p s expected_error_mm"
 
 
@@ -99,7 +99,8 @@ def _change_rows(report: dict[str, Any]) -> Iterator[list[Any]]:
                 yield [
                     *(row["region"], kind, row[kind], table.heading(stem or key), row[key], row.get("unit", unit)),
                     row.get("expected_error_mm") if unit == "mm" else None,
-                    *(row.get("later_point"), row.get("note"), table.frame, _POSITIVE.get(key)),
+                    *map(row.get, ("first_point", "later_point", "note")),
+                    *(table.frame, _POSITIVE.get(key)),
                 ]
 
 

@@ -1,5 +1,6 @@
 """A synthetic patient whose change is known. In the first scan, LPS axes are the anatomical ones."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -78,6 +79,20 @@ def _patient(spacing):
         head.labels[face],
         head.landmarks | {name: np.array(at, float) for name, at in further.items()},
     )
+
+
+@pytest.fixture(scope="session")
+def manual():
+    """The first command or block of code in the manual that starts as given."""
+    text = "".join(
+        (Path(__file__).parents[3] / "docs" / name).read_text("utf-8") for name in ("change.md", "studies.md")
+    )
+
+    def example(start):
+        pattern = rf"```\w+\n({re.escape(start)}.*?)```|    cbct-correspondence ({re.escape(start)}[^\n]*)"
+        return "".join(re.findall(pattern, text, re.S)[0])
+
+    return example
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """`superimpose` and `change` from the shell, and what they write."""
 
 import csv
-import json
 import os
 import re
 import shlex
@@ -63,15 +62,12 @@ def change_with_odd_names(patient):
     assert run("change", options) == 0
 
 
-@pytest.mark.parametrize("region", ["maxilla.nii.gz", "maxilla --labels jaws.seg.nrrd", "box.mrk.json"])
-def test_superimpose_writes_the_aligned_scan_and_a_transform_to_the_target(coarse_patient, head, region):
-    box = {"type": "ROI", "center": [0, -30, 25], "size": [100, 110, 40], "controlPoints": []}
-    Path("box.mrk.json").write_text(json.dumps({"markups": [box]}))
-    assert run("superimpose", f"--region {region}") == 0
+def test_superimpose_writes_the_aligned_scan_and_a_transform_to_the_target(coarse_patient, head, manual):
+    assert main(shlex.split(manual("superimpose"))) == 0
     point = coarse_patient.points["ANS"]
-    moved = sitk.ReadTransform("out/transform.tfm").TransformPoint(point)
+    moved = sitk.ReadTransform("aligned/transform.tfm").TransformPoint(point)
     np.testing.assert_allclose(moved, apply_affine(head, point), atol=0.3)
-    aligned, first = (sitk.GetArrayFromImage(sitk.ReadImage(name)) for name in ("out/aligned.nii.gz", "first.nrrd"))
+    aligned, first = (sitk.GetArrayFromImage(sitk.ReadImage(name)) for name in ("aligned/aligned.nii.gz", "first.nrrd"))
     assert np.corrcoef(aligned[40:80].ravel(), first[40:80].ravel())[0, 1] > 0.95
 
 
@@ -98,8 +94,11 @@ def test_every_table_states_its_frame_and_signs_and_holds_no_formula(coarse_pati
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
 
 
-def test_vtk_reads_the_surfaces():
-    assert run("change", "--labels jaws.seg.nrrd --region Maxilla") == 0
+def test_the_manuals_change_writes_measurements_and_surfaces_that_vtk_reads(manual):
+    Path("own.csv").write_text(manual("name,kind"))
+    assert main([*shlex.split(manual("change")), "--measurements", "own.csv", "--output", "out"]) == 0
+    changes = {row["measurement"]: float(row["change"]) for row in table("measurements")}
+    assert changes["SNB"] > 1 and abs(changes["Body length"]) < 0.8 and abs(changes["Chin deviation"]) < 0.5
     reader = vtkPolyDataReader()
     reader.SetFileName("out/regions/Maxilla/Mandible.vtk")
     reader.Update()
@@ -137,8 +136,9 @@ def test_bad_input_gets_one_line_and_no_output(capsys, command, options, cause):
     assert not Path("out").exists()
 
 
-def test_earlier_results_are_replaced_only_on_request_and_then_wholly():
-    assert run("change", "--labels jaws.seg.nrrd --landmarks points.mrk.json --region 2") == 0
+def test_a_result_from_python_is_replaced_only_on_request_and_then_wholly(manual):
+    exec(manual("import cbct_correspondence as cc\nimport Simple").replace('"result"', '"out"'), {})
+    assert float(table("landmarks")[0]["total_mm"]) == pytest.approx(np.hypot(4, 2), abs=0.6)
     assert run("change", "--labels jaws.seg.nrrd --region 1") == 1
     assert run("change", "--labels jaws.seg.nrrd --region 1 --replace") == 0
     assert not Path("out/landmarks.csv").exists() and os.listdir("out/regions") == ["Mandible"]

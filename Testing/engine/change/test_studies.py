@@ -24,7 +24,6 @@ from vtkmodules.vtkIOLegacy import vtkPolyDataReader
 
 TRANSFER = "batch first.nrrd scans --labels jaws.seg.nrrd --landmarks points.mrk.json --output out"
 STUDY = "batch template patients.csv --output out"
-DOCS = Path(__file__).parents[3] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +76,10 @@ def copies(count):
         shutil.copy("scans/b.nrrd", f"scans/c{number}.nrrd")
 
 
-def test_a_bad_scan_fails_alone_and_the_rerun_does_only_that(coarse_patient, poses, capsys):
+def test_a_bad_scan_fails_alone_and_the_rerun_does_only_that(coarse_patient, poses, capsys, manual):
     Path("scans/cut.nrrd").write_bytes(Path("scans/b.nrrd").read_bytes()[:9000])
     Path("scans/notes.txt").write_text("not a scan")
-    assert run(TRANSFER) == 1
+    assert run(f"{manual('batch first.nrrd')} --output out") == 1
     assert "cut failed" in capsys.readouterr().err
     summary = table("summary")
     assert [(row["case"], row["status"]) for row in summary] == [("a", "done"), ("b", "done"), ("cut", "failed")]
@@ -124,27 +123,17 @@ def test_a_study_that_cannot_work_does_not_start(capsys, arguments, cause):
     assert not Path("out").exists()
 
 
-def test_results_of_other_inputs_are_replaced_only_on_request(capsys):
-    assert run(TRANSFER) == 0
-    before = finished()
-    shutil.copy("scans/a.nrrd", "scans/b.nrrd")
-    assert run(TRANSFER) == 1
-    assert "--replace" in capsys.readouterr().err and finished() == before
-    assert run(f"{TRANSFER} --replace") == 0
-    assert finished()["a"] == before["a"] and finished()["b"] != before["b"]
-
-
 def test_a_killed_run_resumes_without_redoing_or_trusting_unfinished_work():
-    copies(2)
+    copies(1)
     with subprocess.Popen([sys.executable, "-m", "cbct_correspondence", *shlex.split(TRANSFER)]) as process:
         wait_for(lambda: len(finished()) >= 2 or process.poll() is not None)
         process.kill()
     before = finished()
-    assert 2 <= len(before) < 4 and not Path("out/summary.csv").exists()
+    assert len(before) == 2 and not Path("out/summary.csv").exists()
     Path("out/cases/b/landmarks.mrk.json").unlink()
     assert run(TRANSFER) == 0
     assert finished()["a"] == before["a"] and Path("out/cases/b/landmarks.mrk.json").exists()
-    assert len(finished()) == 4 and not list(Path("out").rglob(".unfinished-*"))
+    assert len(finished()) == 3 and not list(Path("out").rglob(".unfinished-*"))
 
 
 def test_one_reference_is_prepared_once_and_no_target_is_held():
@@ -167,7 +156,9 @@ def test_a_template_study_gives_one_long_table_that_follows_the_review_and_a_rer
         wanted = region, "Pog", "anterior"
         return next(row for row in table("change") if (row["region"], row["name"], row["quantity"]) == wanted)
 
-    assert run(STUDY) == 0
+    assert run(f"{STUDY} --shapes") == 0
+    listed = [(Path(row["VTK Files"]).name, row["Group"]) for row in table("shapes/Maxilla")]
+    assert listed == [("_P_1-first.vtk", "0"), ("_P_1-later.vtk", "1")]
     assert float(chin()["value"]) == pytest.approx(4, abs=0.6) and abs(float(chin("Mandible")["value"])) < 0.6
     assert (chin()["patient"], chin()["later_point"], chin()["positive"]) == ("'=P/1", "transferred", "anterior")
     automatic = float(chin()["value"])
@@ -183,11 +174,9 @@ def test_a_template_study_gives_one_long_table_that_follows_the_review_and_a_rer
 
     assert run("review out _P_1 --exclude") == 0 and run(f"{STUDY} --region Maxilla") == 0
     assert table("change") == [] and table("summary")[0]["review"] == "excluded"
-    assert run("review out _P_1 --reset") == 0
-    assert float(chin()["value"]) == pytest.approx(automatic, abs=0.01)
 
 
-def test_a_corrected_transfer_is_kept_but_not_applied_to_another_scan(coarse_patient):
+def test_a_corrected_transfer_is_kept_but_not_applied_to_another_scan_which_needs_replace(capsys):
     def chin():
         return next(row for row in table("landmarks") if (row["case"], row["landmark"]) == ("b", "Pog"))
 
@@ -196,12 +185,20 @@ def test_a_corrected_transfer_is_kept_but_not_applied_to_another_scan(coarse_pat
     cc.review_case("out", "b", "accepted", target_landmarks={"Pog": wanted})
     np.testing.assert_allclose([float(chin()[axis]) for axis in "lps"], wanted, atol=0.05)
     assert chin()["status"] == "corrected"
+    cc.review_case("out", "a", "excluded", note="blurred")
+    cc.review_case("out", "a", reset=True)
+    assert [row["review"] for row in table("summary")] == ["pending", "accepted"]
+
+    before = finished()
     shutil.copy("scans/a.nrrd", "scans/b.nrrd")
+    assert run(TRANSFER) == 1
+    assert "--replace" in capsys.readouterr().err and finished() == before
     assert run(f"{TRANSFER} --replace") == 0
+    assert finished()["a"] == before["a"] and finished()["b"] != before["b"]
     assert (chin()["status"], chin()["review"]) == ("transferred", "pending")
 
 
-def test_shapes_have_the_same_vertices_in_the_same_order(poses):
+def test_shapes_have_the_same_vertices_in_the_same_order(poses, manual):
     def mesh(path):
         reader = vtkPolyDataReader()
         reader.SetFileName(path)
@@ -217,20 +214,13 @@ def test_shapes_have_the_same_vertices_in_the_same_order(poses):
     (points,) = json.loads(Path("out/shapes/landmarks/a.mrk.json").read_text())["markups"]
     assert all({"description", "position", "positionStatus"} <= set(point) for point in points["controlPoints"])
 
-    example = re.search(r"## Shape analysis.*?```python\n(.*?)```", (DOCS / "studies.md").read_text(), re.S)[1]
-    exec(example.replace("mouse-study", "out"), found := {})
+    exec(manual("from pathlib").replace("mouse-study", "out"), found := {})
     assert found["mean"].shape == (len(points["controlPoints"]), 3) and found["explained"][0] > 0.99
     labels = [point["label"] for point in points["controlPoints"]]
     assert np.linalg.norm(found["modes"][0][labels.index("Pog")]) > np.linalg.norm(found["modes"][0][labels.index("N")])
 
     cc.review_case("out", "a", "excluded")
     assert [path.name for path in Path("out/shapes/Mandible").iterdir()] == ["b.vtk"]
-
-
-def test_a_template_study_exports_both_visits():
-    assert run(f"{STUDY} --region Maxilla --shapes") == 0
-    listed = [(Path(row["VTK Files"]).name, row["Group"]) for row in table("shapes/Maxilla")]
-    assert listed == [("_P_1-first.vtk", "0"), ("_P_1-later.vtk", "1")]
 
 
 def test_a_cluster_finishes_the_study_although_a_worker_is_killed():

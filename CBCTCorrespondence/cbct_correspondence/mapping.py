@@ -46,6 +46,15 @@ class Mapping:
             found[own] += say[own, None] * (part.motion.forward(points[own]) - found[own])
         return found
 
+    def frames(self, points: np.ndarray) -> np.ndarray:
+        """As `Motion.frames`, each by the motion that has most say there."""
+        found = self.shared.frames(points)
+        owner, say = self.owners(points)
+        for number, part in enumerate(self.parts):
+            own = np.flatnonzero((owner == number) & (say > 0.5))
+            found[own] = part.motion.frames(points[own])
+        return found
+
     def backward(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where (n, 3) target points come from, and whether anything does: pieces that part leave a gap."""
         found = self.shared.backward(points)

@@ -4,12 +4,12 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
 
-from .alignment import align, propose
+from .alignment import align
 from .compute import in_parallel
 from .confidence import judge
 from .correspondence import Correspondence
@@ -22,7 +22,7 @@ from .limits import MAX_SEGMENTS, check_limit
 from .matching import LeafIndex, SupervoxelMatches
 from .motion import Motion
 from .outlines import Greys
-from .poses import Pose, PoseSearch, turn_of
+from .poses import PoseSearch, turn_of
 from .progress import Progress, silent
 from .scan import PreparedScan
 from .segments import Segment, check_segments_lie_on, segments_of
@@ -95,14 +95,13 @@ def correspond(
     regions = _regions(first, scale, segments_of(labels) if isinstance(labels, sitk.Image) else labels or [])
 
     progress("Matching supervoxels", 0.2)
-    poses = _poses(forest, here, there) if start is None else [Pose(start, 1.0)]
-    alignments = align(here.bone, there.bone, poses)
+    alignment = align(here.bone, there.bone, _proposals(forest, here, there) if start is None else [[start]])
 
     progress("Refining", 0.45)
-    mapping = refine(here.bone, regions, there.bone, alignments[0].motion)
+    mapping = refine(here.bone, regions, there.bone, alignment.motion)
 
     progress("Judging the result", 0.9)
-    confidence = judge(here.bone, there.describer.pyramid, mapping, alignments)
+    confidence = judge(here.bone, there.bone, mapping, alignment)
     matches = _matches_near(forest, here, there, mapping.shared)
     return Correspondence(first.grid, second.grid, mapping, confidence, matches, here.greys, there.greys)
 
@@ -155,12 +154,12 @@ def _regions(scan: PreparedScan, scale: float, segments: Sequence[Segment]) -> l
     )
 
 
-def _poses(forest: Forest, here: _Described, there: _Described) -> list[Pose]:
+def _proposals(forest: Forest, here: _Described, there: _Described) -> Iterator[list[np.ndarray]]:
     """All of the smaller scan has a counterpart, so it does the seeking."""
-    if len(here.index.centres) <= len(there.index.centres):
-        return propose(PoseSearch(forest, here.describer, there.index))
-    poses = propose(PoseSearch(forest, there.describer, here.index))
-    return [replace(pose, matrix=np.linalg.inv(pose.matrix)) for pose in poses]
+    forward = len(here.index.centres) <= len(there.index.centres)
+    seeker, other = (here, there) if forward else (there, here)
+    for poses in PoseSearch(forest, seeker.describer, other.index).rounds():
+        yield [pose.matrix if forward else np.linalg.inv(pose.matrix) for pose in poses]
 
 
 def _matches_near(forest: Forest, here: _Described, there: _Described, motion: Motion) -> SupervoxelMatches:

@@ -4,18 +4,24 @@ Context features do not survive a large turn, so the sampling pattern of one sca
 Under the right turn some matches agree on one motion; under the others they scatter.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from .compute import in_parallel, kernel
-from .features import Describer
+from .features import Describer, sphere_points
 from .forest import Forest
 from .grid import affine, apply_affine
 from .matching import LeafIndex
 
-Q = dict(turns=300, first=120, second=500, keep=16, tol=12.0)
+_TURNS = 300
+_FEW, _MANY = 120, 500  # Supervoxels matched under a rough turn, and under a promising one
+_SETTLED_POSES = 16
+_TOLERANCE = 12.0  # How far a right match may be off, in units of the scale
+_CLEAR_SUPPORT = 0.33  # The most that a wrong pose of a whole scan has had is half of this.
+_HALF_TURNS = Rotation.from_rotvec(np.pi * np.eye(3)).as_matrix()
 _LARGEST_RATIO = 1.35  # Between two heads' sizes
 
 
@@ -45,14 +51,18 @@ class PoseSearch:
     forest: Forest
     seeker: Describer
     index: LeafIndex
+    among: np.ndarray | None = None  # The seeker's supervoxels that take part; by default, all of bone
+
+    @property
+    def sought(self) -> np.ndarray:
+        return self.seeker.supervoxels.bony if self.among is None else self.among
 
     def under(self, turn: np.ndarray, samples: int) -> Pose:
         """The best pose near one that turns the seeker by `turn`."""
-        bony = self.seeker.supervoxels.bony
-        chosen = bony[np.linspace(0, len(bony) - 1, min(samples, len(bony))).astype(int)]
+        chosen = self.sought[np.linspace(0, len(self.sought) - 1, min(samples, len(self.sought))).astype(int)]
         found = self.index.best(self.forest.leaves(self.seeker.features(chosen, turn.T)))[0][:, 0]
         here, there = self.seeker.supervoxels.centres[chosen[found >= 0]], self.index.centres[found[found >= 0]]
-        tolerance = Q["tol"] * self.seeker.pyramid.scale
+        tolerance = _TOLERANCE * self.seeker.pyramid.scale
         agreeing = _consensus(np.einsum("nj,ij->ni", here, turn), there, tolerance)
         if agreeing.sum() < 4:
             return Pose(affine(turn, 0), 0.0)
@@ -67,22 +77,32 @@ class PoseSearch:
 
     def settled(self, turn: np.ndarray) -> Pose:
         """Match again under the turn that the matches ask for."""
-        for samples in (Q["second"] // 2, Q["second"]):
+        for samples in (_MANY // 2, _MANY):
             pose = self.under(turn, samples)
             turn = turn_of(pose.matrix)
         return pose
 
-    def everywhere(self) -> list[Pose]:
-        """The most promising poses over all turns, best first."""
-        rough = in_parallel(lambda turn: self.under(turn, Q["first"]), spread_turns(Q["turns"]))
-        return self.distinct(
-            in_parallel(lambda pose: self.settled(turn_of(pose.matrix)), self.distinct(rough)[: Q["keep"]])
+    def rounds(self) -> Iterator[list[Pose]]:
+        """Poses to test, in batches from the likeliest and cheapest to the last resort."""
+        upright, *upended = in_parallel(self.settled, [np.eye(3), *_HALF_TURNS])
+        poses = self.distinct([upright, *upended])
+        if upright.support >= _CLEAR_SUPPORT:
+            yield _leaders(poses)
+        rough = self.distinct(in_parallel(lambda turn: self.under(turn, _FEW), spread_turns(_TURNS)))
+        poses = self.distinct(
+            poses + in_parallel(lambda pose: self.settled(turn_of(pose.matrix)), rough[:_SETTLED_POSES])
+        )
+        yield _leaders(poses)
+        # Most patients are scanned upright, so each small tilt gets a say, however few matches agree on it.
+        tilts = Rotation.from_rotvec(0.25 * sphere_points(12)).as_matrix()
+        yield (
+            poses[len(_leaders(poses)) : 8]
+            + self.distinct(in_parallel(lambda turn: self.under(turn, _MANY), tilts))[:6]
         )
 
     def distinct(self, poses: list[Pose]) -> list[Pose]:
         """Best first, without those that repeat a better one."""
-        regions = self.seeker.supervoxels
-        probes = regions.centres[regions.bony[:: len(regions.bony) // 30 + 1]]
+        probes = self.seeker.supervoxels.centres[self.sought[:: len(self.sought) // 30 + 1]]
         poses = sorted((pose for pose in poses if pose.support), key=lambda pose: -pose.support)[:64]
         places = np.array([apply_affine(pose.matrix, probes) for pose in poses])
         kept: list[int] = []
@@ -93,6 +113,10 @@ class PoseSearch:
             ):
                 kept.append(at)
         return [poses[at] for at in kept]
+
+
+def _leaders(poses: list[Pose]) -> list[Pose]:
+    return [pose for pose in poses[:4] if pose.support > 0.6 * poses[0].support]
 
 
 def turn_of(matrix: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from .patches import NOISE, Comparison, Patches, compare
 from .solver import Springs, field_step, linear_step
 from .unfolding import unfold
 
-P = dict(floor=0.6, low=0.3, relax=1.4, damp=0.02, cg=15, lrelax=1.5, settled=0.01)
+P = dict(floor=0.4, low=0.3, relax=1.4, damp=0.02, cg=15, lrelax=1.5, settled=0.01, still=0.02)
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,8 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
         )
         motion = Motion(motion.matrix, motion.field + np.clip(step * F32(P["relax"]), -voxel, voxel), grid)
         unfold(motion.field, grid)
+        if np.sqrt(np.square(step).mean()) < P["still"] * voxel:
+            break
     return motion
 
 

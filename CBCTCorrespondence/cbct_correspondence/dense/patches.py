@@ -51,8 +51,8 @@ class Comparison:
     known: np.ndarray
 
 
-def survey(volume: Volume, box: tuple[slice, ...], stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first voxel and the brightest value of patches every `stride` voxels in a box, if they show anything."""
+def survey(volume: Volume, box: tuple[slice, ...], stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first voxel, contrast and brightest value of patches every `stride` voxels in a box, if they show anything."""
     starts = [
         np.arange(part.start, min(part.stop, n - SIDE + 1), stride)
         for part, n in zip(box, volume.grid.shape, strict=True)
@@ -61,7 +61,7 @@ def survey(volume: Volume, box: tuple[slice, ...], stride: int) -> tuple[np.ndar
     over_range(_survey, len(starts[0]), volume.values, *starts, found, least=4)
     worth = np.nonzero(found[..., 0] > _FEATURELESS)
     corners = np.column_stack([starts[axis][worth[axis]] for axis in (2, 1, 0)])
-    return corners, found[..., 1][worth]
+    return corners, found[..., 0][worth], found[..., 1][worth]
 
 
 def centres_of(volume: Volume, corners: np.ndarray) -> np.ndarray:

@@ -12,11 +12,12 @@ from .patches import SIDE, Patches, centres_of, cut_patches, survey
 
 _BONE_NEARBY = {8: 1.15, 4: 1.25, 2: 1.35, 1: 1.45}
 """By level, the grey that a patch must reach. Thin bone fades as voxels grow."""
+_SKIN_CONTRAST = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """All bone in a scan, or one segment's territory."""
+    """All bone, skin and airway in a scan, or one segment's territory."""
 
     pyramid: Pyramid
     territory: Territory | None = None
@@ -40,8 +41,9 @@ class Region:
     def _cut_patches(self, level: int, stride: int) -> Patches:
         volume = self.pyramid[level]
         if self.territory is None:
-            corners, brightest = survey(volume, tuple(slice(0, n) for n in volume.grid.shape), stride)
-            return cut_patches(volume, corners[brightest > _BONE_NEARBY[level]])
+            corners, contrast, brightest = survey(volume, tuple(slice(0, n) for n in volume.grid.shape), stride)
+            outline = (contrast > _SKIN_CONTRAST) & (level > 1)
+            return cut_patches(volume, corners[(brightest > _BONE_NEARBY[level]) | outline])
         mask = self.territory.mask if level == 1 else self.territory.mask.resized(level * self.pyramid.scale)
         box = volume.grid.box_around(mask.grid.corners(), SIDE / 2 * level * self.pyramid.scale)
         corners = survey(volume, box, stride)[0]

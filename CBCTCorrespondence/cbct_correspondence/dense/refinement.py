@@ -12,8 +12,8 @@ from .fitting import P, Side, Stage, fit_field, fit_linear
 from .reference import Region
 
 T = dict(
-    coarse=[Stage(4, 2, 4, 8, 0.05, 0.12, 0.7), Stage(4, 2, 2, 6, 0.05, 0.12, 0.7)],
-    fine=[Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 4, 4, 5, 0.05, 0.12, 0.3)],
+    coarse=[Stage(4, 2, 4, 8, 0.12, 0.3, 0.7), Stage(4, 2, 2, 6, 0.12, 0.3, 0.7)],
+    fine=[Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5)],
     part=[Stage(2, 2, 2, 8, 0.05, 0.12, 0.7), Stage(1, 3, 3, 6, 0.05, 0.12, 0.3)],
 )
 _FEWEST_PATCHES = 4

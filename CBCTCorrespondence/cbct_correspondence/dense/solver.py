@@ -51,12 +51,18 @@ def _generators() -> tuple[np.ndarray, np.ndarray]:
 _RIGID, _STRAIN = _generators()
 
 
+def spread(grid: Grid, points: np.ndarray, symmetric: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Share each point's matrix and vector among the nodes around it: [z, y, x, 9], the upper triangle first."""
+    sums = np.zeros((*grid.shape, 9), np.float32)
+    _spread(grid.index(points), symmetric, vectors, sums)
+    return sums
+
+
 def field_step(
     springs: Springs, grid: Grid, strained: np.ndarray, stretch: float, bend: float, damping: float, iterations: int
 ) -> np.ndarray:
     """The step [z, y, x, 3] that minimises the springs' cost plus the roughness of `strained` + step."""
-    system = np.zeros((*grid.shape, 9), np.float32)
-    _spread(grid.index(springs.points), springs.stiffness, springs.force, system)
+    system = spread(grid, springs.points, springs.stiffness, springs.force)
     system, start = (
         np.ascontiguousarray(np.moveaxis(array, -1, 0)).reshape(array.shape[-1], -1) for array in (system, strained)
     )

@@ -44,6 +44,8 @@ class Reviewing(PanelCase):
         self.assertTrue(self.widget("sideBySideButton").checked)
         before, after = positions(self.reference.items[0]), positions(result.markups[0], world=True)
 
+        self.assertTrue((after.min(0) < self.sliceOffsets(target)).all(), "The views must open on what was carried")
+
         _row, right = self.chooseRow("Go_R")
         self.assertNear(self.sliceOffsets(reference), before[right], 1e-2)
         self.assertNear(self.sliceOffsets(target), after[right], 1e-2)

@@ -1,6 +1,6 @@
 """The logic on the real MRML scene of slicer-core, with a real worker process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -13,17 +13,30 @@ from vtk.util.numpy_support import numpy_to_vtk
 from CBCTCorrespondence import CBCTCorrespondenceLogic
 
 SPACING = 2.0
+FACE = np.s_[8:-8, 4:72, 4:78]
 FLIP = np.array([-1.0, -1.0, 1.0])
 
 
 @pytest.fixture(scope="session")
-def heads():
+def whole_heads():
     return synthetic_pair(spacing=SPACING)
 
 
+@pytest.fixture(scope="session")
+def heads(whole_heads):
+    """Only the faces, which hold all the labels and are matched in half the time."""
+    return [replace(head, image=head.image[FACE], labels=head.labels[FACE]) for head in whole_heads]
+
+
+@pytest.fixture(scope="session")
+def all_scenes():
+    """Dropping a scene closes it, and the worker would forget the matches that the tests share."""
+    return []
+
+
 @pytest.fixture
-def scene():
-    scene = slicer.vtkMRMLScene()
+def scene(all_scenes):
+    all_scenes.append(scene := slicer.vtkMRMLScene())
     scene.GetSubjectHierarchyNode()  # Desktop Slicer has one from the start.
     return scene
 

@@ -83,11 +83,12 @@ def test_choosing_the_target_as_the_reference_swaps_them_and_takes_its_results(l
     assert settings.whatIsOdd() is None
 
 
-def test_the_demo_pair_is_labelled_where_its_truth_is(logic, pair, heads):
+def test_the_demo_pair_is_labelled_where_its_truth_is(logic, pair, make, whole_heads):
     reference, target = logic.loadDemo(pair.target.GetSpacing()[0])
 
-    assert np.array_equal(arrayFromVolume(target), arrayFromVolume(pair.target))
-    assert target.GetOrigin() == pytest.approx(pair.target.GetOrigin())
+    expected = make.volume(whole_heads[1].image, "Expected")
+    assert np.array_equal(arrayFromVolume(target), arrayFromVolume(expected))
+    assert target.GetOrigin() == pytest.approx(expected.GetOrigin())
     assert positions(reference.items[0]) == pytest.approx(positions(pair.points))
-    pair.target = reference.volume
+    pair.target = pair.reference
     assert np.array_equal(pair.mask(reference.segmentation, 0), pair.labels == 1)

@@ -6,6 +6,9 @@ import slicer
 import vtk
 from cbct_correspondence.errors import InputError
 from CBCTCorrespondenceLib.logic.result import TransferResult
+from CBCTCorrespondenceLib.logic.spaces import ScanSpace, ijkToRas
+from CBCTCorrespondenceLib.logic.stages import STAGES
+from CBCTCorrespondenceLib.logic.surfaces import surfacesOf
 from slicer.util import arrayFromMarkupsControlPoints as positions
 from slicer.util import arrayFromVolume
 
@@ -94,7 +97,7 @@ def test_carrying_more_reuses_the_correspondence_until_an_input_changes(logic, p
     assert np.array_equal(positions(TransferResult.allIn(logic.scene)[-1].markups[0]), positions(first.markups[0]))
 
     pair.jaws.GetSegmentation().RemoveSegment("id-Maxilla")
-    assert "Preparing the scans" in stages(logic.transferSteps(more, pair.target))
+    assert {"Preparing the scans"} < stages(logic.transferSteps(more, pair.target)) - {"Working"} <= set(STAGES)
     arrayFromVolume(pair.target)[:] = np.roll(arrayFromVolume(pair.target), 2, axis=2)  # Without telling the node.
     shifted = logic.transferFrom(more, pair.target)
     assert (positions(shifted.markups[0]) - positions(first.markups[0])).mean(0) == pytest.approx([-4, 0, 0], abs=0.5)
@@ -148,6 +151,32 @@ def test_pictures_share_their_colours_and_are_refused_once_the_scans_have_change
         logic.pictures(second)
 
 
+def test_a_plate_that_only_the_target_has_is_marked_where_it_is(logic, pair, make):
+    voxels = arrayFromVolume(pair.target)
+    z, y, x = np.argwhere(pair.true_labels == 1).min(0) + (12, 20, -2)
+    voxels[z - 2 : z + 3, y - 2 : y + 3, x - 1 : x + 2] = voxels.max()
+    pair.target.SetAndObserveTransformNodeID(make.turn(0).GetID())
+
+    pictures = logic.pictures(logic.transfer(*pair.inputs))
+
+    plate = pictures.places[0]
+    assert plate.onlyInTarget and 200 < plate.volumeMm3 < 900
+    assert plate.point == pytest.approx((ijkToRas(pair.target) @ [x, y, z, 1])[:3], abs=3)
+    at = np.rint(np.linalg.solve(ijkToRas(pictures.noCounterpart), [*plate.point, 1])).astype(int)
+    assert arrayFromVolume(pictures.noCounterpart)[at[2], at[1], at[0]] == 1
+
+
+def test_the_surfaces_of_the_review_enclose_their_segments(pair, make, heads):
+    labels = make.volume(heads[0].labels, "Labels", "LabelMap")
+    for node in (pair.reference, pair.jaws, labels):
+        node.SetAndObserveTransformNodeID(make.turn(30).GetID())
+    expected = np.argwhere(pair.labels == 2)[:, ::-1] @ ijkToRas(labels)[:3, :3].T + labels.GetOrigin()
+
+    for holder in (pair.jaws, labels):
+        _mandible, (maxilla, _color) = surfacesOf(holder, ScanSpace.of(pair.reference))
+        assert pytest.approx(np.quantile(expected, [0, 1], axis=0), abs=3) == np.reshape(maxilla.GetBounds(), (3, 2)).T
+
+
 def test_bad_input_is_named_and_leaves_the_scene_as_it_was(logic, pair, make, scene, tmp_path):
     blank = make.volume(sitk.Image([40, 40, 40], sitk.sitkInt16), "Blank")
     hollow = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Hollow")
@@ -175,8 +204,12 @@ def test_a_scan_that_is_deleted_or_moved_during_the_run_gives_no_result(logic, p
         shift.Translate(5, 0, 0)
         pair.target.ApplyTransform(shift)
 
-    for interfere, message in [(hardenTarget, "After was moved"), (lambda: scene.RemoveNode(pair.jaws), "was removed")]:
-        steps = logic.transferSteps([Reference(pair.reference, pair.jaws)], pair.target)
+    for interfere, message in [
+        (lambda: scene.RemoveNode(pair.points), "was removed"),
+        (hardenTarget, "After was moved"),
+    ]:
+        items = [pair.points] if scene.IsNodePresent(pair.points) else []
+        steps = logic.transferSteps([Reference(pair.reference, pair.jaws, items)], pair.target)
         next(steps)
         interfere()
         with pytest.raises(InputError, match=message):

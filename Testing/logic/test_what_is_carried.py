@@ -145,8 +145,8 @@ def test_planes_and_boxes_turn_with_the_anatomy(logic, pair, make, heads):
 
 
 def test_unplaced_points_stay_unplaced_and_points_outside_the_target_are_missing(logic, pair, make, heads):
-    cut = make.volume(heads[1].image[:, :, :62], "Lower part")
-    top = cut.GetOrigin()[2] + 61.5 * cut.GetSpacing()[2]
+    cut = make.volume(heads[1].image[:, :, :58], "Lower part")
+    top = cut.GetOrigin()[2] + 57.5 * cut.GetSpacing()[2]
     pair.points.UnsetNthControlPointPosition(int(pair.true_points[:, 2].argmin()))
     unused = [make.markups(kind, {}) for kind in ("Fiducial", "Plane", "ROI")]
 

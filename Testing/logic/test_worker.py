@@ -40,10 +40,13 @@ def test_cancelling_or_killing_the_worker_changes_nothing_and_the_next_transfer_
 
 
 def test_closing_the_scene_makes_the_worker_forget_its_scans(logic, pair, scene, make, heads):
-    logic.transfer(pair.reference, pair.target)
+    logic.transfer(*pair.inputs)
     scene.Clear(0)
 
-    steps = logic.transferSteps([Reference(make.volume(heads[0].image, "A"))], make.volume(heads[1].image, "B"))
+    again = make.volume(heads[0].image, "A")
+    jaws = make.segmentation(again, {"Mandible": pair.labels == 1, "Maxilla": pair.labels == 2})
+
+    steps = logic.transferSteps([Reference(again, jaws)], make.volume(heads[1].image, "B"))
 
     assert "Preparing the scans" in {step.stage for step in steps}
 

@@ -9,10 +9,13 @@ import numpy as np
 import slicer
 import vtk
 from cbct_correspondence.errors import InputError
+from cbct_correspondence.methods import OBLIQUE
 
 from ..i18n import _
-from ..worker import memory, transferJobs
+from ..worker import changeJobs, memory, transferJobs
 from . import samples, templates
+from .comparison import ChangeOptions, Comparison, ComparisonResult, Region
+from .forests import ForestFacts, Scan, factsOf, learnSteps
 from .landmarks import Key
 from .packages import installMissing, missingPackages
 from .pictures import PictureNodes, addPictures, existingPictures
@@ -72,8 +75,32 @@ class CBCTCorrespondenceLogic:
         return finish(self.refineSteps(result))
 
     def pictures(self, result: TransferResult) -> PictureNodes:
-        """Add the matching supervoxels and the map of expected error to the result's folder."""
+        """Add the matching supervoxels, the expected error and what has no counterpart to the result's folder."""
         return finish(self.picturesSteps(result))
+
+    def superimpose(
+        self, first: Reference, later: slicer.vtkMRMLScalarVolumeNode, region: Region, **options: Any
+    ) -> ComparisonResult:
+        """Align the later scan rigidly on an ROI, or on the segment of that name. The options are `ChangeOptions`."""
+        return finish(self.superimposeSteps(first, later, region, ChangeOptions(**options)))
+
+    def change(
+        self, first: Reference, later: slicer.vtkMRMLScalarVolumeNode, region: Region, **options: Any
+    ) -> ComparisonResult:
+        """The same, with tables and surfaces of how the first scan's segments and point lists moved."""
+        return finish(self.changeSteps(first, later, region, ChangeOptions(**options)))
+
+    def train(
+        self, scans: Iterable[Scan] | Scan, output: str | Path, method: str = OBLIQUE, *, replace: bool = False
+    ) -> ForestFacts:
+        """Train an "oblique" or "mixed-metric" forest on volume nodes, image files or folders, and save it."""
+        return finish(learnSteps(self.scene, _listed(scans), output, method=method, replace=replace))
+
+    def update(
+        self, forest: str | Path, scans: Iterable[Scan] | Scan, output: str | Path, *, replace: bool = False
+    ) -> ForestFacts:
+        """Save a copy of an oblique forest that has also learnt from these scans."""
+        return finish(learnSteps(self.scene, _listed(scans), output, base=factsOf(forest), replace=replace))
 
     def loadDemo(self, spacing: float = 1.0) -> tuple[Reference, slicer.vtkMRMLScalarVolumeNode]:
         """Add two synthetic heads with voxels of `spacing` mm: a labelled reference and a target."""
@@ -88,12 +115,13 @@ class CBCTCorrespondenceLogic:
     def warmUp(self) -> None:
         """Start the worker and have it compile in the background, if it has its packages."""
         if not missingPackages():
+            worker.post(transferJobs.compileIfNeeded)
             worker.post(transferJobs.warmUp)
 
     def engineSteps(self, job: Callable[..., T], *arguments: Any) -> Steps[T]:
         """Run a job that needs the compiled engine."""
         yield from installMissing()
-        self.warmUp()
+        worker.post(transferJobs.compileIfNeeded)
         return (yield from worker.run(job, *arguments))
 
     def transferSteps(
@@ -105,6 +133,14 @@ class CBCTCorrespondenceLogic:
     ) -> Steps[TransferResult]:
         transfer = Transfer(self.scene, references, target, forest, corrections)
         return transfer.deliver((yield from self.engineSteps(transferJobs.carry, transfer.request)))
+
+    def superimposeSteps(self, *inputs: Any) -> Steps[ComparisonResult]:
+        comparison = Comparison(self.scene, *inputs)
+        return comparison.deliver((yield from self.engineSteps(changeJobs.superimpose, comparison.visits)))
+
+    def changeSteps(self, *inputs: Any) -> Steps[ComparisonResult]:
+        comparison = Comparison(self.scene, *inputs)
+        return comparison.deliver((yield from self.engineSteps(changeJobs.measure, comparison.visits)))
 
     def refineSteps(self, result: TransferResult) -> Steps[TransferResult]:
         corrections = result.corrections()
@@ -125,7 +161,7 @@ class CBCTCorrespondenceLogic:
 
 
 def _listed(nodes: Nodes) -> list[slicer.vtkMRMLNode]:
-    return [nodes] if isinstance(nodes, slicer.vtkMRMLNode) else list(nodes or ())
+    return [nodes] if isinstance(nodes, slicer.vtkMRMLNode | str | Path) else list(nodes or ())
 
 
 def _forgetScans(scene: vtk.vtkObject, event: str) -> None:

@@ -22,7 +22,7 @@ def preselect(settings: Settings, added: Collection[slicer.vtkMRMLNode]) -> None
     """Place nodes that are new to the scene. A choice that the user has made, or unmade, stays."""
     scene = settings.node.GetScene()
     taken = [settings.target, *(reference.volume for reference in settings.references)]
-    free = [scan for scan in _scans(scene) if scan not in taken]
+    free = [scan for scan in scansIn(scene) if scan not in taken]
     if not settings.references and added:
         labelled = {_owner(node) for node in offered(scene, _SEGMENTATION, *ITEM_CLASSES)}
         if volume := _only([scan for scan in free if scan in labelled] or free):
@@ -67,7 +67,7 @@ def _withBelongings(settings: Settings, reference: Reference, among: Collection[
     )
 
 
-def _scans(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLNode]:
+def scansIn(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLNode]:
     return [node for node in offered(scene, "vtkMRMLScalarVolumeNode") if node.GetNodeTagName() == "Volume"]
 
 
@@ -78,7 +78,7 @@ def _owner(node: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode | None:
         rest = node.GetName().removeprefix(scan.GetName())
         return rest != node.GetName() and not rest[:1].isalnum()
 
-    namesakes = filter(isNamedAfter, _scans(node.GetScene()))
+    namesakes = filter(isNamedAfter, scansIn(node.GetScene()))
     return scanUnder(node) or max(namesakes, key=lambda scan: len(scan.GetName()), default=None)
 
 

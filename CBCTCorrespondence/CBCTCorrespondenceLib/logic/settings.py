@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import slicer
+from cbct_correspondence.errors import InputError
 
 from ..i18n import _
+from .forests import factsOf
 from .reference import Reference, link, scanUnder, storedReferences, storeReferences
 from .result import TransferResult
 
@@ -93,8 +94,10 @@ class Settings:
             return _("Choose the target: the scan to carry them to.")
         if any(reference.volume is self.target for reference in self.references):
             return _("Choose a target that is not a reference.")
-        if self.forest and not Path(self.forest).is_file():
-            return _("The forest file under Advanced does not exist.")
+        try:
+            factsOf(self.forest)
+        except InputError as error:
+            return _("Choose another forest file under Advanced, or none. {cause}").format(cause=error)
         return None
 
     def whatIsOdd(self) -> str | None:

@@ -14,6 +14,7 @@ from cbct_correspondence.segments import Segment, paint
 from ..i18n import _
 from ..worker.values import Outcome, Request, Source, Voxels
 from .delivery import Delivery, show
+from .forests import factsOf
 from .landmarks import POINT_LIST, Key, LandmarkRows
 from .reference import Reference, checkScan, link, storeReferences
 from .result import TransferResult
@@ -152,8 +153,8 @@ def _check(
     for reference in references:
         reference.check(scene)
     checkScan(scene, target, _("The target"))
-    if forest and not Path(forest).is_file():
-        raise InputError(_("{path}: no such forest file").format(path=forest))
+    if forest:
+        factsOf(forest)
 
 
 def _withGuides(scene: slicer.vtkMRMLScene, reference: Reference, target: slicer.vtkMRMLNode) -> Reference:

@@ -25,6 +25,7 @@ from ..i18n import _
 from ..worker import messages
 from ..worker.messages import Finished, Started, Step, WorkerError
 from .folders import WORKER_ENTRY, packagesFolder
+from .stages import translatedStage
 from .steps import Steps, T, log
 
 # Slicer holds the GIL while idle, so the threads on the pipes advance only while we wait.
@@ -76,8 +77,8 @@ class _Process:
                 match pickle.loads(packed):
                     case Started(processId):
                         self.id = processId
-                    case Step() as step:
-                        self.step = step
+                    case Step(stage, done):
+                        self.step = Step(translatedStage(stage), done)
                     case Finished() as reply if self._calls:
                         self._calls.popleft().reply = reply
             self._reportDeath()

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import qt
+from cbct_correspondence.errors import InputError
 
 from ..i18n import _
+from ..logic.forests import factsOf
 from .reviewSection import ReviewSection
 from .section import Section, showText
 
@@ -29,6 +31,11 @@ class ApplySection(Section):
         ui, settings, busy = self.ui, self.settings, self.panel.runner.busy
         if ui.forestEdit.text != settings.forest:
             ui.forestEdit.text = settings.forest
+        try:
+            ui.forestFactsLabel.text = factsOf(settings.forest).description
+        except InputError as error:
+            ui.forestFactsLabel.text = str(error)
+        ui.advancedBox.text = _("Advanced (your own forest is chosen)") if settings.forest else _("Advanced")
         ui.opensReviewCheckBox.checked = settings.opensReview
         missing = settings.whatIsMissing()
         ui.applyButton.enabled = not (missing or busy)

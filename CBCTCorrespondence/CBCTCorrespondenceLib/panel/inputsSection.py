@@ -12,7 +12,7 @@ from ..i18n import _
 from ..logic.preselection import chooseReference, offered
 from ..logic.reference import ITEM_CLASSES, Reference, scanUnder
 from .reviewSection import ReviewSection
-from .section import Section, setRows
+from .section import Section, setRows, setTicks, ticked
 
 if TYPE_CHECKING:
     from .panel import Panel
@@ -45,9 +45,7 @@ class InputsSection(Section):
         ui.targetSelector.setCurrentNode(settings.target)
 
         self._offered = offered(self.logic.scene, *ITEM_CLASSES)
-        setRows(ui.itemList, [_title(node) for node in self._offered])
-        for row, node in enumerate(self._offered):
-            ui.itemList.item(row).setCheckState(qt.Qt.Checked if node in reference.items else qt.Qt.Unchecked)
+        setTicks(ui.itemList, [(_title(node), node in reference.items) for node in self._offered])
 
         setRows(ui.referenceList, [", ".join(node.GetName() for node in each.nodes) for each in further])
         ui.furtherLabel.visible = ui.referenceList.visible = ui.removeReferenceButton.visible = bool(further)
@@ -68,7 +66,7 @@ class InputsSection(Section):
         self.settings.reference = replace(self.settings.reference, **fields)
 
     def _ticked(self) -> list[slicer.vtkMRMLNode]:
-        return [node for row, node in enumerate(self._offered) if self.ui.itemList.item(row).checkState()]
+        return ticked(self.ui.itemList, self._offered)
 
     def _addReference(self) -> None:
         settings = self.settings

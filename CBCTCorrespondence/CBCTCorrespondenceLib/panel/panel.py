@@ -21,6 +21,7 @@ from .section import Section
 from .startSection import StartSection
 from .studySection import StudySection
 from .templateSection import TemplateSection
+from .trainingSection import TrainingSection
 
 SECTIONS: list[type[Section]] = [
     StartSection,
@@ -30,6 +31,7 @@ SECTIONS: list[type[Section]] = [
     TemplateSection,
     ChangeSection,
     StudySection,
+    TrainingSection,
 ]
 
 S = TypeVar("S", bound=Section)

@@ -13,8 +13,9 @@ from ..i18n import _
 from ..logic.landmarks import DOUBTFUL_MM, POINT_LIST, Landmark
 from ..logic.pictures import existingPictures
 from ..logic.result import RECORD_VERSION, TransferResult
+from ..worker.values import UnmatchedPlace
 from .borrowedDisplay import giveBackAll
-from .section import DOUBTFUL, GOOD, Section, Watcher, showText, tint
+from .section import DOUBTFUL, GOOD, Section, Watcher, setRows, showText, tint
 from .sideBySide import LAYOUT_ID, Overlay, SideBySide
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class ReviewSection(Section):
         self.views = SideBySide(self.logic.scene)
         self._wantsViews, self._overlay = False, Overlay.NONE
         self._landmarks: list[Landmark] = []
+        self._places: list[UnmatchedPlace] = []
         self._shownRows: dict[str, list[tuple[list[str], bool]]] = {}
         self._watcher = Watcher(panel.refreshSoon)
         ui, scene = self.ui, self.logic.scene
@@ -39,6 +41,10 @@ class ReviewSection(Section):
         self.connect(ui.overlaySelector, "currentIndexChanged(int)", lambda index: self._setOverlay(Overlay(index)))
         self.connect(ui.landmarkTable, "cellClicked(int,int)", self._jump)
         self.connect(ui.landmarkTable, "currentCellChanged(int,int,int,int)", self._jump)
+        self.connect(ui.placeList, "currentRowChanged(int)", self._jumpToPlace)
+        self.connect(
+            ui.placeList, "itemClicked(QListWidgetItem*)", lambda item: self._jumpToPlace(ui.placeList.row(item))
+        )
         self.onClick(ui.refineButton, self._refine)
         for table in (ui.landmarkTable, ui.segmentTable):
             table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
@@ -93,7 +99,11 @@ class ReviewSection(Section):
         if not busy and not (result and existingPictures(result)):
             self._overlay = Overlay.NONE
         ui.overlaySelector.enabled, ui.overlaySelector.currentIndex = hasScans and not busy, self._overlay
-        showText(ui.overlayLabel, _legend(self._overlay))
+        pictures = existingPictures(result) if result else None
+        self._places = pictures.places if pictures and self._overlay == Overlay.NO_COUNTERPART else []
+        showText(ui.overlayLabel, _legend(self._overlay, bool(self._places)) if pictures else None)
+        setRows(ui.placeList, [_placeTitle(place) for place in self._places])
+        ui.placeList.visible = bool(self._places)
         if result is not None:
             self._showFigures(result)
             ui.refineButton.enabled = not busy and any(each.corrected and not each.fedBack for each in self._landmarks)
@@ -150,6 +160,10 @@ class ReviewSection(Section):
             self.views.show(result, self._overlay)
             self.views.jumpTo(self._landmarks[row])
 
+    def _jumpToPlace(self, row: int) -> None:
+        if row >= 0:
+            self.views.jumpToPlace(self._places[row])
+
     def _setOverlay(self, overlay: Overlay) -> None:
         result = self.settings.result
         if result and overlay != Overlay.NONE and not existingPictures(result):
@@ -190,10 +204,21 @@ def _state(landmark: Landmark) -> str:
     return _("check") if landmark.doubtful else ""
 
 
-def _legend(overlay: Overlay) -> str | None:
+def _placeTitle(place: UnmatchedPlace) -> str:
+    text = _("{volume} mm³ only in the target") if place.onlyInTarget else _("{volume} mm³ only in the reference")
+    return text.format(volume=f"{place.volumeMm3:.0f}" if place.volumeMm3 >= 10 else f"{place.volumeMm3:.2g}")
+
+
+def _legend(overlay: Overlay, hasPlaces: bool) -> str | None:
+    if overlay == Overlay.NO_COUNTERPART and not hasPlaces:
+        return _("No bone or metal was found that only one of the scans has.")
     return {
         Overlay.SUPERVOXELS: _("Pieces of bone that were matched have the same colour on both sides."),
         Overlay.ERROR: _("Expected error: violet is 0 mm, teal {half:g} mm, yellow {full:g} mm or more.").format(
             half=DOUBTFUL_MM, full=2 * DOUBTFUL_MM
+        ),
+        Overlay.NO_COUNTERPART: _(
+            "Magenta: bone or metal that only the target has, such as a plate. Cyan: where only the reference has "
+            "some, such as an extracted tooth. A poor match shows here too."
         ),
     }.get(overlay)

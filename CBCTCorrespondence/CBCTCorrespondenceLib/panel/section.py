@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
+import qt
 import slicer
 
 from ..logic.folders import RESOURCES
@@ -90,3 +91,14 @@ def setRows(listWidget: Any, texts: list[str], mostVisible: int = 4) -> None:
             listWidget.item(row).setText(text)
     rowHeight = max(listWidget.sizeHintForRow(0), listWidget.fontMetrics().height())
     listWidget.setFixedHeight(min(max(len(texts), 1), mostVisible) * rowHeight + 2 * listWidget.frameWidth + 2)
+
+
+def setTicks(listWidget: Any, rows: Sequence[tuple[str, bool]]) -> None:
+    setRows(listWidget, [text for text, _isTicked in rows])
+    for row, (_text, isTicked) in enumerate(rows):
+        listWidget.item(row).setCheckState(qt.Qt.Checked if isTicked else qt.Qt.Unchecked)
+
+
+def ticked(listWidget: Any, nodes: Sequence[slicer.vtkMRMLNode]) -> list[slicer.vtkMRMLNode]:
+    """Those of the list's nodes whose rows are ticked."""
+    return [node for row, node in enumerate(nodes) if listWidget.item(row).checkState()]

@@ -5,6 +5,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
+import qt
 import slicer
 
 _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
@@ -52,10 +53,12 @@ class Side:
     def viewIds(self) -> list[str]:
         return [node.GetID() for node in [*self.sliceNodes, self.threeDNode]]
 
-    def narrowControls(self) -> None:
-        """Four slice views in a row would otherwise be wider than a laptop's screen."""
-        for widget in self.sliceWidgets:
-            widget.sliceController().sliceOffsetSlider().spinBoxVisible = False
+    def setUpControls(self) -> None:
+        for controller in (widget.sliceController() for widget in self.sliceWidgets):
+            # Four slice views in a row would otherwise be wider than a laptop's screen.
+            controller.sliceOffsetSlider().spinBoxVisible = False
+            # A new slider has queued a jump to zero, which must not come after ours.
+            qt.QCoreApplication.sendPostedEvents(controller, qt.QEvent.MetaCall)
 
     def showScan(self, volume: slicer.vtkMRMLVolumeNode) -> None:
         self.showLayers(volume)

@@ -1,9 +1,11 @@
 """The reference beside the target, each with what lies on it."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from enum import IntEnum
 
 import numpy as np
+import qt
 import slicer
 
 from ..i18n import _
@@ -11,12 +13,16 @@ from ..logic.landmarks import Landmark
 from ..logic.pictures import existingPictures
 from ..logic.preselection import offered
 from ..logic.result import TransferResult, nodesOf
-from ..logic.spaces import transformBetween
+from ..logic.spaces import ScanSpace, transformBetween
+from ..logic.surfaces import surfacesOf
+from ..worker.values import UnmatchedPlace
 from .borrowedDisplay import borrow, giveBackAll
 from .pointer import Pointer
 from .side import Side, nested
 
 LAYOUT_ID = 7361
+
+_SURFACE = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
 
 
 class Overlay(IntEnum):
@@ -25,6 +31,7 @@ class Overlay(IntEnum):
     NONE = 0
     SUPERVOXELS = 1
     ERROR = 2
+    NO_COUNTERPART = 3
 
 
 class SideBySide:
@@ -38,6 +45,10 @@ class SideBySide:
         self._result: TransferResult | None = None
         self._previousLayout: int | None = None
         self._undo = ExitStack()
+        self._surfaces: Iterator[bool] = iter(())
+        self._surfaceTimer = qt.QTimer()
+        self._surfaceTimer.interval = 20
+        self._surfaceTimer.connect("timeout()", self._addNextSurface)
 
     @property
     def isOpen(self) -> bool:
@@ -45,23 +56,23 @@ class SideBySide:
 
     def show(self, result: TransferResult, overlay: Overlay) -> None:
         if result != self._result:
-            with slicer.util.WaitCursor():
+            with slicer.util.WaitCursor(), slicer.util.RenderBlocker():
                 self._open(result)
         for node in [result.references[0].segmentation, *result.outputs("vtkMRMLSegmentationNode")]:
             if display := node and node.GetDisplayNode():  # Filled segments would hide an overlay's colours.
                 display.SetVisibility2DFill(bool(borrow(display).filled) and overlay == Overlay.NONE)
         pictures = existingPictures(result) if overlay != Overlay.NONE else None
-        supervoxels = pictures if overlay == Overlay.SUPERVOXELS else None
         labelMaps = [result.references[0].itemsOf("vtkMRMLLabelMapVolumeNode"), result.labelMaps]
         before, after = (next(iter(nodes), None) for nodes in labelMaps)
-        self.reference.showLayers(
-            result.references[0].volume, supervoxels.referenceSupervoxels if supervoxels else before
-        )
-        self.target.showLayers(
-            result.target,
-            supervoxels.targetSupervoxels if supervoxels else after,
-            pictures.errorMap if pictures and overlay == Overlay.ERROR else None,
-        )
+        errors = None
+        if pictures and overlay == Overlay.SUPERVOXELS:
+            before, after = pictures.referenceSupervoxels, pictures.targetSupervoxels
+        elif pictures and overlay == Overlay.ERROR:
+            before, after, errors = None, None, pictures.errorMap
+        elif pictures:
+            before, after = None, pictures.noCounterpart
+        self.reference.showLayers(result.references[0].volume, before)
+        self.target.showLayers(result.target, after, errors)
 
     def close(self) -> None:
         self._putBack()
@@ -82,6 +93,11 @@ class SideBySide:
         places = {side: at for side, at in [(self.reference, onReference), (self.target, onTarget)] if at is not None}
         self.pointer.restAt(places)
 
+    def jumpToPlace(self, place: UnmatchedPlace) -> None:
+        if self._result and self.pointer:
+            point = np.array(transformBetween(self._result.target, None).TransformPoint(place.point))
+            self.pointer.restAt({self.target: point, self.reference: self.pointer.counterpart(self.target, point)})
+
     def _putBack(self) -> None:
         self._undo.close()
         self._result = self.pointer = None
@@ -101,10 +117,6 @@ class SideBySide:
         for node in offered(self._scene, "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode"):
             if display := node.GetDisplayNode():
                 self._confine(display, sides.get(node), others)
-        if reference.segmentation:
-            self._addSurfaces(reference.segmentation)
-        for segmentation in result.outputs("vtkMRMLSegmentationNode"):
-            segmentation.CreateClosedSurfaceRepresentation()
         self.reference.showScan(reference.volume)
         self.target.showScan(result.target)
         marker = self._addTemporary("vtkMRMLMarkupsFiducialNode")
@@ -114,6 +126,9 @@ class SideBySide:
         middle, size = (low + high) / 2, float(np.linalg.norm(high - low))
         self.target.lookAt(middle, size)
         self.reference.lookAt(self.pointer.counterpart(self.target, middle), size)
+        self._surfaces = self._addSurfaces(result)
+        self._undo.callback(self._surfaceTimer.stop)
+        self._surfaceTimer.start()
 
     def _switchLayout(self) -> None:
         manager = slicer.app.layoutManager()
@@ -124,8 +139,8 @@ class SideBySide:
                 description = nested("horizontal", [self.reference.layoutXml(), self.target.layoutXml()])
                 layoutNode.AddLayoutDescription(LAYOUT_ID, description)
             manager.setLayout(LAYOUT_ID)
-            self.reference.narrowControls()
-            self.target.narrowControls()
+            self.reference.setUpControls()
+            self.target.setUpControls()
             manager.viewport().layout().activate()  # The views need their sizes before the scans are fitted to them.
 
     def _confine(self, display: slicer.vtkMRMLDisplayNode, side: Side | None, others: list[str]) -> None:
@@ -135,20 +150,29 @@ class SideBySide:
         if side:
             display.SetVisibility(True)
 
-    def _addSurfaces(self, original: slicer.vtkMRMLSegmentationNode) -> None:
-        """On a copy, since making them would change the user's node."""
-        surface = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
-        if original.GetSegmentation().ContainsRepresentation(surface):
-            return
-        copy = slicer.vtkSegmentation()
-        copy.DeepCopy(original.GetSegmentation())
-        copy.CreateRepresentation(surface)
-        for segment in map(copy.GetSegment, copy.GetSegmentIDs()):
-            model = self._addTemporary("vtkMRMLModelNode")
-            model.SetAndObserveTransformNodeID(original.GetTransformNodeID())
-            model.SetAndObserveMesh(segment.GetRepresentation(surface))
-            model.GetDisplayNode().SetViewNodeIDs([self.reference.threeDNode.GetID()])
-            model.GetDisplayNode().SetColor(segment.GetColor())
+    def _addNextSurface(self) -> None:
+        """One at a time, after the slices are there: a mouthful of teeth would freeze Slicer for seconds."""
+        self._surfaceTimer.stop()
+        if next(self._surfaces, False) and self.isOpen:
+            self._surfaceTimer.start()
+
+    def _addSurfaces(self, result: TransferResult) -> Iterator[bool]:
+        reference = result.references[0]
+        carried = [*result.outputs("vtkMRMLSegmentationNode"), *result.labelMaps]
+        for side, scan, holders in [
+            (self.target, result.target, carried),
+            (self.reference, reference.volume, reference.segmentHolders),
+        ]:
+            for holder in holders:
+                if holder.IsA("vtkMRMLSegmentationNode") and holder.GetSegmentation().ContainsRepresentation(_SURFACE):
+                    continue
+                for mesh, color in surfacesOf(holder, ScanSpace.of(scan)):
+                    model = self._addTemporary("vtkMRMLModelNode")
+                    model.GetDisplayNode().SetViewNodeIDs([side.threeDNode.GetID()])
+                    model.GetDisplayNode().SetColor(color)
+                    model.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
+                    model.SetAndObserveMesh(mesh)
+                    yield True
 
     def _addTemporary(self, className: str) -> slicer.vtkMRMLDisplayableNode:
         node = getattr(slicer, className)()

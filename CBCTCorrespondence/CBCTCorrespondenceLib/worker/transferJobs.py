@@ -17,6 +17,7 @@ from cbct_correspondence.segments import Segment
 from .matching import Pair
 from .memory import remembered
 from .messages import UnmeasuredProgress
+from .unmatched import placesIn
 from .values import CarriedRows, Outcome, PairOutcome, Pictures, Request, SegmentFigure, Source, Voxels
 
 _MATCHING_SHARE = 0.85
@@ -74,7 +75,10 @@ def draw(progress: Progress, request: Request, fingerprint: str) -> Pictures | N
     if pair.key != fingerprint:
         return None
     correspondence = _corrected(pair, request, source, progress)
-    return Pictures(*map(Voxels.of, (*correspondence.supervoxel_pictures(), correspondence.error_map())))
+    progress("Drawing the overlays", 0.9)
+    first, second = map(Voxels.of, correspondence.supervoxel_pictures())
+    unmatched = Voxels.of(correspondence.no_counterpart())
+    return Pictures(first, second, Voxels.of(correspondence.error_map()), unmatched, placesIn(unmatched))
 
 
 def _corrected(pair: Pair, request: Request, source: Source, progress: Progress) -> engine.Correspondence:

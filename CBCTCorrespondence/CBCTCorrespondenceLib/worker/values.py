@@ -83,8 +83,19 @@ class Outcome:
     fingerprint: str  # of all that the first reference's correspondence was computed from
 
 
+@dataclass(frozen=True)
+class UnmatchedPlace:
+    """A piece of bone or metal that only one of the scans has."""
+
+    onlyInTarget: bool
+    volumeMm3: float
+    point: list[float]  # in the target
+
+
 @dataclass(frozen=True, eq=False)
 class Pictures:
     referenceSupervoxels: Voxels
     targetSupervoxels: Voxels
     errorMap: Voxels
+    noCounterpart: Voxels
+    places: list[UnmatchedPlace]

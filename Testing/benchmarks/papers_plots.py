@@ -35,7 +35,7 @@ def draw(results: dict[str, Any], path: Path) -> None:
     for suite, rows in ours["labels"].items():
         names = ["CluRF", *(name for name in rows if name.startswith("round")), "MMRF"]
         plot.plot([rows[name][_DICE] for name in names], "o-", label=suite)
-    plot.legend()
+    plot.legend(loc=(0.65, 0.2))
     curve(panel("Supervoxel count (MMRF, openkbp)", "supervoxels in a scan", _DICE), sweeps["supervoxels"])
     curve(panel("Tree count (IR-SS, mice)", "trees", _HITS), sweeps["trees"])
     curve(panel("Leaf size (IR-SS, mice)", "leaf size", _HITS), sweeps["leaf size"])
@@ -47,7 +47,7 @@ def draw(results: dict[str, Any], path: Path) -> None:
         plot = panel(f"Landmarks ({suite}, our settings)", "q", "hit rate in the top q")
         for name in _RANKED:
             plot.plot(range(2, 11), list(ours["hits"][suite][name].values()), ".-", label=name)
-        plot.legend(ncols=2, fontsize="small")
+        plot.legend(ncols=3, fontsize="x-small", loc="lower right")
         shapes = {name: results[setup]["shapes"][name] for name in ("CluRF", "MMRF", "DPC", "IR-SS", "OFTS")}
         for key in ("mean depth", "kB a tree"):
             bars(panel(f"Trees, {setup}", "", key), {name: shape[key] for name, shape in shapes.items()})

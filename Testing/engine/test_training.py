@@ -12,6 +12,7 @@ import SimpleITK as sitk
 from cbct_correspondence.cli import main
 from cbct_correspondence.features import FeatureSettings
 from cbct_correspondence.forest.model import SHIPPED_PATH
+from cbct_correspondence.forest.training import list_scans
 from cbct_correspondence.methods import VARIANTS
 from cbct_correspondence.synthetic import synthetic_pair
 
@@ -127,6 +128,14 @@ def test_progress_rises_and_can_cancel(method):
 
     with pytest.raises(KeyboardInterrupt):
         cc.train(scans(), method, progress=cancel)
+
+
+def test_a_folder_stands_for_its_image_files_or_its_patients(tmp_path):
+    for name in ("a/1.dcm", "a/more/2.dcm", "b/x.nrrd", "b/x.seg.nrrd", "b/._x.nrrd", "b/Y.NII.GZ", ".DS_Store"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert set(list_scans(tmp_path)) == {tmp_path / name for name in ("a", "b/x.nrrd", "b/Y.NII.GZ")}
+    assert list_scans([tmp_path / "a"]) == [tmp_path / "a"]
 
 
 def test_a_bad_scan_is_named_before_the_long_part(scan_files, tmp_path):

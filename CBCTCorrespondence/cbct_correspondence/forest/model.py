@@ -115,10 +115,10 @@ class Forest:
                 raise ValueError from error
             memory = Memory(floats("moments"), floats("components")) if "moments" in stored else None
             consistency = None
-            if (variant := header.get("variant", "ir-ss")) == "mmrf-cr":
+            if header["variant"] == "mmrf-cr":
                 consistency = Consistency(Trees.of(stored, _CONSISTENCY), floats(f"{_CONSISTENCY}values"))
             scaling, trees = (floats("mean"), floats("gain")), Trees.of(stored)
-            forest = cls(variant, int(header["scan_count"]), settings, *scaling, trees, memory, consistency)
+            forest = cls(header["variant"], int(header["scan_count"]), settings, *scaling, trees, memory, consistency)
             if not forest._is_sound():
                 raise ValueError
             return forest

@@ -41,7 +41,7 @@ def train(
     Parameters
     ----------
     scans
-        Images, image files, DICOM folders or folders of image files. Files are read one at a time.
+        Images, image files, DICOM folders, or folders of those. Files are read one at a time.
     method
         "oblique" or "mixed-metric", each in its best form; or one of the papers' variants, in `methods.VARIANTS`.
     features
@@ -81,17 +81,21 @@ def update(
 
 
 def list_scans(scans: Iterable[Scan] | Scan) -> list[Path | sitk.Image]:
-    """The scans, with each folder of image files replaced by those files. Any other folder is one DICOM scan."""
+    """The scans, with a folder of image files, or of nothing but patients' folders, replaced by what it holds."""
     listed: list[Path | sitk.Image] = []
     for scan in [scans] if isinstance(scans, str | os.PathLike | sitk.Image) else scans:
         if isinstance(scan, sitk.Image):
             listed.append(scan)
             continue
-        with naming(path := Path(scan)):
-            inside = sorted(path.iterdir()) if path.is_dir() else []
-        images = [file for file in inside if image_suffix(file) not in ("", ".seg.nrrd") and file.name[0] != "."]
-        listed += images or [path]
+        inside = _visible(Path(scan))
+        for path in inside if inside and all(entry.is_dir() for entry in inside) else [Path(scan)]:
+            listed += [file for file in _visible(path) if image_suffix(file) not in ("", ".seg.nrrd")] or [path]
     return listed
+
+
+def _visible(path: Path) -> list[Path]:
+    with naming(path):
+        return sorted(entry for entry in path.iterdir() if entry.name[0] != ".") if path.is_dir() else []
 
 
 def _checked(scans: Iterable[Scan] | Scan, progress: Progress) -> list[Path | sitk.Image]:

@@ -134,6 +134,15 @@ def test_a_noisy_moved_copy_shows_no_change(patient, scans, head):
     assert max(np.nanmax(surface.values["total_mm"]) for surface in change.regions[0].surfaces.values()) < 0.2
 
 
+def test_a_small_local_change_is_not_mistaken_for_noise(patient, scans, head):
+    grid, nasion = Grid.of(patient.first), patient.points["N"]
+    share = np.exp(-((grid.points() - nasion) ** 2).sum(-1) / (2 * 10**2))
+    grown = sitk.Resample(patient.first, sitk.DisplacementFieldTransform(grid.image(share[..., None] * (0, 1.0, 0))))
+    later = replace(patient, first=grown).later(head)
+    change = cc.measure_change(scans[0], later, patient.segments[0], landmarks={"N": nasion})
+    assert rows(change, "landmarks")["N"]["anterior_mm"] == pytest.approx(1, abs=0.3)
+
+
 def test_own_points_replace_transferred_ones_and_the_error_grows_away_from_the_region(patient, scans, head):
     points = {name: patient.points[name] for name in ("Pog", "Me", "N")}
     own = {

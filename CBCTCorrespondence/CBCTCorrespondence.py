@@ -46,6 +46,8 @@ if hasattr(slicer, "app"):  # slicer-core has the scene and our logic, but no ap
             super().setup()
             self.panel = Panel(self.layout)
             self.logic = self.panel.logic
+            if self.parent.isEntered:  # After a reload, Slicer does not call `enter` again.
+                self.enter()
 
         def enter(self) -> None:
             self.panel.enter()

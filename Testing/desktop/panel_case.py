@@ -45,7 +45,9 @@ class PanelCase(unittest.TestCase):
         return self.panel.runner.ui.statusLabel.text
 
     def widget(self, name):
-        return slicer.util.findChild(slicer.modules.cbctcorrespondence.widgetRepresentation(), name)
+        panel = slicer.util.getModuleWidget("CBCTCorrespondence").panel  # A reload leaves the old widgets, hidden.
+        found = (slicer.util.findChildren(section.widget, name=name) for section in panel.sections.values())
+        return next(widget for widgets in found for widget in widgets)
 
     def click(self, name):
         self.assertTrue(self.widget(name).enabled, f"{name} is disabled")

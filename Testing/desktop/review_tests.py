@@ -100,6 +100,20 @@ class Reviewing(PanelCase):
         self.assertNotEqual(self.settings.result, first)
         self.assertNear(positions(self.settings.result.markups[0])[index], dragged, 1e-3)
 
+    def test_a_plate_is_listed_as_having_no_counterpart_and_its_row_jumps_there(self):
+        voxels = slicer.util.arrayFromVolume(self.target)
+        voxels[24:29, 33:38, 10:13] = voxels.max()
+        toRas = vtk.vtkMatrix4x4()
+        self.target.GetIJKToRASMatrix(toRas)
+        self.apply()
+
+        self.widget("overlaySelector").currentIndex = Overlay.NO_COUNTERPART
+        self.waitForRun()
+        self.widget("placeList").currentRow = 0
+
+        self.assertIn("only in the target", self.widget("placeList").item(0).text())
+        self.assertNear(self.sliceOffsets(self.views.target), toRas.MultiplyPoint([11, 35, 26, 1])[:3], 3)
+
     def test_a_scene_saved_during_the_review_reopens_whole_and_with_the_inputs_as_they_were(self):
         result, display = self.apply(), self.reference.segmentation.GetDisplayNode()
         self.assertFalse(display.IsDisplayableInView(self.views.target.viewIds[0]))

@@ -3,6 +3,7 @@ import re
 import signal
 from pathlib import Path
 
+import qt
 import SampleData
 import SimpleITK as sitk
 import slicer
@@ -11,6 +12,7 @@ from CBCTCorrespondenceLib.logic.workerProcess import worker
 from CBCTCorrespondenceLib.panel.inputsSection import InputsSection
 from CBCTCorrespondenceLib.panel.startSection import SAMPLE_NAME
 from CBCTCorrespondenceLib.panel.templateSection import TemplateSection
+from CBCTCorrespondenceLib.panel.trainingSection import TrainingSection
 from panel_case import PanelCase
 
 REPOSITORY = Path(__file__).parents[2]
@@ -83,6 +85,41 @@ class Choosing(PanelCase):
         self.assertEqual([len(reference.nodes) for reference in result.references], [4, 4])
         self.assertEqual([node.GetName() for node in result.markups], ["Landmarks", checklist.GetName()])
         self.assertIn("2 of 2", self.widget("verdictLabel").text)
+
+    def test_a_reloaded_module_shows_the_same_choices_and_a_result_from_the_console(self):
+        self.loadPair()
+        slicer.util.reloadScriptedModule("CBCTCorrespondence")
+        result = slicer.util.getModuleWidget("CBCTCorrespondence").logic.transferFrom([self.reference], self.target)
+        self.settle()
+
+        self.assertIs(self.widget("targetSelector").currentNode(), self.target)
+        self.assertIs(self.widget("resultSelector").currentNode(), result.record)
+
+
+class Training(PanelCase):
+    def learn(self, name, update=False):
+        self.assertTrue(self.widget("updateButton" if update else "trainButton").enabled)
+        self.panel.section(TrainingSection).learn(str(self.folder / name), update)
+
+    def test_a_forest_is_trained_on_a_ticked_scan_chosen_and_updated_and_cancel_leaves_no_file(self):
+        self.loadPair()
+        self.assertFalse(self.widget("trainButton").enabled)
+        self.widget("trainingScanList").item(0).setCheckState(qt.Qt.Checked)
+        self.assertFalse(self.widget("updateButton").enabled)
+        self.assertIn("Train your own", self.widget("updateLabel").text)
+
+        self.learn("first.npz")
+        self.waitForRun()
+        self.assertRegex(self.widget("forestFactsLabel").text, r"Oblique forest; trees: \d+; scans: 1$")
+        self.learn("second.npz", update=True)
+        self.waitForRun()
+        self.assertTrue(self.widget("forestFactsLabel").text.endswith("scans: 2"), self.status)
+        self.assertEqual(self.apply().forestPath, str(self.folder / "second.npz"))
+
+        self.learn("third.npz")
+        self.waitUntil(lambda: self.status == "Growing trees" or not self.panel.runner.busy)
+        self.click("cancelButton")
+        self.assertEqual(sorted(path.name for path in self.folder.iterdir()), ["first.npz", "second.npz"])
 
 
 class Running(PanelCase):

@@ -153,7 +153,7 @@ def test_pictures_share_their_colours_and_are_refused_once_the_scans_have_change
 
 def test_a_plate_that_only_the_target_has_is_marked_where_it_is(logic, pair, make):
     voxels = arrayFromVolume(pair.target)
-    z, y, x = np.argwhere(pair.true_labels == 1).min(0) + (12, 20, -2)
+    z, y, x = np.add(np.argwhere(pair.true_labels == 1).min(0), (12, 20, -2))
     voxels[z - 2 : z + 3, y - 2 : y + 3, x - 1 : x + 2] = voxels.max()
     pair.target.SetAndObserveTransformNodeID(make.turn(0).GetID())
 
@@ -177,10 +177,20 @@ def test_the_surfaces_of_the_review_enclose_their_segments(pair, make, heads):
         assert pytest.approx(np.quantile(expected, [0, 1], axis=0), abs=3) == np.reshape(maxilla.GetBounds(), (3, 2)).T
 
 
+def test_carrying_what_was_made_on_the_target_is_called_doubtful(logic, pair):
+    assert logic.transfer(*pair.inputs).verdict == "good"
+    pair.jaws.SetReferenceImageGeometryParameterFromVolumeNode(pair.target)
+
+    result = logic.transfer(*pair.inputs)
+
+    assert result.verdict == "doubtful" and "swapped" in result.reason
+
+
 def test_bad_input_is_named_and_leaves_the_scene_as_it_was(logic, pair, make, scene, tmp_path):
     blank = make.volume(sitk.Image([40, 40, 40], sitk.sitkInt16), "Blank")
     hollow = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Hollow")
     far = make.markups("Fiducial", {label: (900, 0, index) for index, label in enumerate("abc")})
+    labels = make.volume(sitk.Image([40, 40, 40], sitk.sitkUInt8), "Labels", "LabelMap")
     (tmp_path / "damaged.npz").write_text("no forest")
     count = scene.GetNumberOfNodes()
 
@@ -188,6 +198,7 @@ def test_bad_input_is_named_and_leaves_the_scene_as_it_was(logic, pair, make, sc
         ("Blank", (pair.reference, blank), {}),
         ("Hollow has no voxels", (hollow, pair.target), {}),
         ("The target must be a", (pair.reference, None), {}),
+        ("Labels is a label map", (pair.reference, labels), {}),
         ("The segmentation must be a", (pair.reference, pair.target, pair.points), {}),
         ("My Fiducial does not lie on the reference Before", (pair.reference, pair.target, None, far), {}),
         ("absent.npz: no such", pair.inputs, {"forest": tmp_path / "absent.npz"}),

@@ -65,11 +65,20 @@ def test_a_surface_only_segment_is_carried_and_stays_surface_only(logic, pair, s
     assert not node.GetSegmentation().ContainsRepresentation("Binary labelmap")
 
 
-def test_a_label_map_keeps_its_values_and_type(logic, pair, make, heads):
+def test_a_label_map_keeps_its_values_type_and_colour_table(logic, pair, make, heads):
     labels = make.volume(sitk.Cast(heads[0].labels, sitk.sitkInt16) * 300, "Labels", "LabelMap")
+    table = logic.scene.AddNewNodeByClass("vtkMRMLColorTableNode")
+    table.SetTypeToUser()
+    table.SetNumberOfColors(301)
+    table.SetColor(300, "Mandible", 1, 0, 0, 1)
+    labels.CreateDefaultDisplayNodes()
+    labels.GetDisplayNode().SetAndObserveColorNodeID(table.GetID())
 
-    (carried,) = logic.transfer(pair.reference, pair.target, labelMaps=[labels]).labelMaps
+    result = logic.transfer(pair.reference, pair.target, labelMaps=[labels])
 
+    (carried,) = result.labelMaps
+    assert [figure.name for figure in result.segmentFigures] == ["Mandible", "600"]
+    assert carried.GetDisplayNode().GetColorNode() is table
     voxels = arrayFromVolume(carried)
     assert voxels.dtype == np.int16 and set(np.unique(voxels)) == {0, 300, 600}
     assert pair.dice(voxels == 300) > 0.85

@@ -35,6 +35,14 @@ class Reference:
     def nodes(self) -> list[slicer.vtkMRMLNode]:
         return [self.volume, *filter(None, [self.segmentation]), *self.items]
 
+    def madeElsewhere(self, on: slicer.vtkMRMLNode | None = None) -> str | None:
+        """A sentence on the first thing to carry that was made on another scan, or on that one in particular."""
+        for node in self.nodes[1:]:
+            if (scan := scanUnder(node)) not in (None, self.volume) and on in (None, scan):
+                message = _("{name} was made on {scan}, not on the reference {reference}.")
+                return message.format(name=node.GetName(), scan=scan.GetName(), reference=self.volume.GetName())
+        return None
+
     def check(self, scene: slicer.vtkMRMLScene) -> None:
         checkScan(scene, self.volume, _("The reference"))
         if self.segmentation is not None:
@@ -45,6 +53,8 @@ class Reference:
 
 def checkScan(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLNode, role: str) -> None:
     _checkNode(scene, volume, ["vtkMRMLScalarVolumeNode"], role)
+    if volume.IsA("vtkMRMLLabelMapVolumeNode"):
+        raise InputError(_("{role} must be a scan, but {name} is a label map").format(role=role, name=volume.GetName()))
     checkVolume(volume)
 
 

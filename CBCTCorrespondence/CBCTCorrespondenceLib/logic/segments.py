@@ -58,7 +58,18 @@ def _readLabelMap(node: slicer.vtkMRMLLabelMapVolumeNode, space: ScanSpace) -> l
     layer.SetExtent(node.GetImageData().GetExtent())
     layer.GetPointData().SetScalars(node.GetImageData().GetPointData().GetScalars())
     with naming(node.GetName()):
-        return _readLayer(layer, transformBetween(node, space.volume), space)
+        segments = _readLayer(layer, transformBetween(node, space.volume), space)
+    table = node.GetDisplayNode() and node.GetDisplayNode().GetColorNode()
+    return [_asInTable(segment, table) for segment in segments] if table else segments
+
+
+def _asInTable(segment: Segment, table: slicer.vtkMRMLColorNode) -> Segment:
+    color = [0.0] * 4
+    if not (0 <= segment.value < table.GetNumberOfColors() and table.GetColor(segment.value, color)):
+        return segment
+    # Slicer's built-in tables are singletons, and would call any label 1 "tissue".
+    name = None if table.GetSingletonTag() else table.GetColorName(segment.value)
+    return replace(segment, name=name or segment.name, color=(color[0], color[1], color[2]))
 
 
 def writeSegmentation(

@@ -9,7 +9,7 @@ from cbct_correspondence.errors import InputError
 
 from ..i18n import _
 from .forests import factsOf
-from .reference import Reference, link, scanUnder, storedReferences, storeReferences
+from .reference import Reference, link, storedReferences, storeReferences
 from .result import TransferResult
 
 _MODULE = "CBCTCorrespondence"
@@ -103,12 +103,8 @@ class Settings:
     def whatIsOdd(self) -> str | None:
         """What the user should know before pressing Apply."""
         for reference in self.references:
-            for node in reference.nodes[1:]:
-                if (scan := scanUnder(node)) not in (None, reference.volume):
-                    message = _("{name} was made on {scan}, not on the reference {reference}.")
-                    return message.format(
-                        name=node.GetName(), scan=scan.GetName(), reference=reference.volume.GetName()
-                    )
+            if oddity := reference.madeElsewhere():
+                return oddity
         if all(len(reference.nodes) == 1 for reference in self.references):
             return _("Nothing is chosen to carry, so Apply will give only the transform.")
         return None

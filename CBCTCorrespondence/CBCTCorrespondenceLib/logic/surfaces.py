@@ -20,7 +20,7 @@ def surfacesOf(holder: slicer.vtkMRMLNode, space: ScanSpace) -> Iterator[tuple[v
     """For each segment of a segmentation or label map, a mesh in the scan's own coordinates, and its colour."""
     for segment in readSegments(holder, space):
         if segment.mask.any():
-            yield _surface(segment, space), segment.color or _labelColor(holder, segment.value)
+            yield _surface(segment, space), segment.color or (0.8, 0.8, 0.8)
 
 
 def _surface(segment: Segment, space: ScanSpace) -> vtk.vtkPolyData:
@@ -32,10 +32,3 @@ def _surface(segment: Segment, space: ScanSpace) -> vtk.vtkPolyData:
     toScan = space.fromEngine @ segment.grid.to_world @ affine(step * np.eye(3), 0)
     place, shade = vtk.vtkTransformPolyDataFilter(transform=chain([toScan])), vtk.vtkPolyDataNormals(splitting=False)
     return (contour >> smooth >> place >> shade)(fill(vtk.vtkImageData(), mask, (-1, -1, -1)))
-
-
-def _labelColor(labelMap: slicer.vtkMRMLLabelMapVolumeNode, value: int) -> tuple[float, ...]:
-    color, display = [0.8] * 4, labelMap.GetDisplayNode()
-    if (table := display and display.GetColorNode()) and 0 <= value < table.GetNumberOfColors():
-        table.GetColor(value, color)
-    return tuple(color[:3])

@@ -61,6 +61,10 @@ class Transfer:
     def deliver(self, outcome: Outcome) -> TransferResult:
         self.checkStillValid()
         target = self._target.volume
+        for reference in self._references:
+            if oddity := reference.madeElsewhere(on=target):  # The scans match, and the result is wrong all the same.
+                reason = _("{oddity} Are the reference and the target swapped?").format(oddity=oddity)
+                outcome = replace(outcome, verdict="doubtful", reason=reason)
         sources = ", ".join(reference.volume.GetName() for reference in self._references)
         with Delivery(
             self._scene, _("{target} from {reference}").format(target=target.GetName(), reference=sources)
@@ -101,7 +105,10 @@ class Transfer:
 
         @cache
         def read(node: slicer.vtkMRMLNode | None) -> list[Segment]:
-            return readSegments(node, space) if node else []
+            segments = readSegments(node, space) if node else []
+            if segments and node.IsA(_LABEL_MAP) and len(self._references) > 1:  # Label maps are fused by value.
+                return [replace(segment, name=str(segment.value)) for segment in segments]
+            return segments
 
         return Source(
             scanOf(space),

@@ -10,7 +10,7 @@ from cbct_correspondence.errors import InputError
 from ..i18n import _
 from ..logic.forests import factsOf
 from .reviewSection import ReviewSection
-from .section import Section, showText
+from .section import DOUBTFUL, Section, showText, tint
 
 if TYPE_CHECKING:
     from .panel import Panel
@@ -41,6 +41,7 @@ class ApplySection(Section):
         ui.applyButton.enabled = not (missing or busy)
         ui.applyButton.toolTip = missing or _("Add the carried things to the scene, in a new folder.")
         showText(ui.hintLabel, None if busy else missing or settings.whatIsOdd())
+        tint(ui.hintLabel, None if missing else DOUBTFUL)
 
     def _chooseForest(self) -> None:
         if path := qt.QFileDialog.getOpenFileName(self.widget, _("Choose a forest"), "", _("Forests (*.npz)")):

@@ -81,9 +81,13 @@ class ReviewSection(Section):
         self._watcher.watch([], [])
 
     def refresh(self) -> None:
+        results = TransferResult.allIn(self.logic.scene)
+        if results and self.settings.result is None:  # It came from the console, or the one under review was deleted.
+            self.setSideBySide(False)
+            self._select(results[-1].record)
         ui, result, busy = self.ui, self.settings.result, self.panel.runner.busy
         ui.resultSelector.setCurrentNode(result and result.record)
-        ui.reviewBox.visible = bool(TransferResult.allIn(self.logic.scene))
+        ui.reviewBox.visible = bool(results)
         ui.resultFrame.visible = result is not None
         self._watcher.watch(
             result.outputs(POINT_LIST) if result else [],

@@ -29,6 +29,10 @@ class Runner:
         self._timer = qt.QTimer()
         self._timer.interval = 5
         self._timer.connect("timeout()", self._advance)
+        self._scrollTimer = qt.QTimer()
+        self._scrollTimer.setSingleShot(True)
+        self._scrollTimer.interval = 100  # once the panel is laid out anew
+        self._scrollTimer.connect("timeout()", self._scrollIntoView)
         self.say(None)
 
     @property
@@ -42,7 +46,7 @@ class Runner:
         if self.busy:
             return
         self._steps, self._onDone, self.inputs = steps, onDone, inputs
-        slot.layout().addWidget(self.widget)
+        self._moveTo(slot)
         self._show(Step(_("Starting")))
         self._timer.start()
         self._onChange()
@@ -62,7 +66,7 @@ class Runner:
     def reporting(self, slot: Any = None) -> Iterator[None]:
         """Show a failure in the block as a message."""
         if slot is not None:
-            slot.layout().addWidget(self.widget)
+            self._moveTo(slot)
         try:
             yield
         except (InputError, WorkerError, OSError) as error:
@@ -71,6 +75,18 @@ class Runner:
         except Exception as error:
             log.exception("Unexpected failure")
             self.say(f"{type(error).__name__}: {error}", FAILED)
+
+    def _moveTo(self, slot: Any) -> None:
+        slot.layout().addWidget(self.widget)
+        self._scrollTimer.start()
+
+    def _scrollIntoView(self) -> None:
+        """Progress or a failure below the edge of the panel would look like a hang."""
+        area = self.widget.parent()
+        while area and not area.inherits("QScrollArea"):
+            area = area.parent()
+        if area and self.ui.statusLabel.visible:
+            area.ensureWidgetVisible(self.widget, 0, 0)
 
     def _advance(self) -> None:
         if self._steps is None or self._steps.gi_running:  # type: ignore[attr-defined]
@@ -94,4 +110,5 @@ class Runner:
         self._timer.stop()
         self._steps, self.inputs = None, ()
         self.say(None)
+        self._scrollTimer.start()
         self._onChange()

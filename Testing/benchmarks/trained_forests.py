@@ -64,7 +64,7 @@ def heads(cases: Path) -> None:
 
 
 def poses(cases: Path) -> None:
-    """The support of the right pose against that of the best wrong one. Run this before replacing the shipped forest."""
+    """The support of the right pose against the best wrong one. Run this before replacing the shipped forest."""
     forests = _shipped_and_unseen(cases)
     for suite in ("heads", "awkward", "mice-any-pose"):
         found = [_supports(Case(folder), list(forests.values())) for folder in folders_of(cases / suite)]

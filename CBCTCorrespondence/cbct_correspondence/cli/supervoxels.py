@@ -31,7 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.labels:
             labels = read_scan(arguments.labels)
             with naming(arguments.labels):
-                write_image(matches.transfer_labels(labels), stage / _NAMES[0])
+                carried = matches.transfer_labels(labels)
+            write_image(carried, stage / _NAMES[0])
         for name, picture in zip(_NAMES[1:], matches.pictures(), strict=True):
             write_image(picture, stage / name)
     print(f"{len(matches.pairs):,} supervoxels were matched. The results are in {arguments.output}")

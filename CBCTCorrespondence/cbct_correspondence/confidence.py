@@ -1,23 +1,26 @@
-"""How far a mapping can be trusted. The model and its fit are described in docs/architecture.md."""
+"""How far a mapping can be trusted. The model and its fit are described in docs/confidence.md."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from .alignment import SURE_FROM, Alignment
-from .compute import kernel
-from .dense.patches import NOISE, Patches, compare
+from .compute import in_parallel, kernel
+from .dense.patches import NOISE, Comparison, Patches, compare
 from .dense.reference import Region
 from .dense.solver import spread
 from .grid import Grid
 from .mapping import Mapping
 from .morphology import squared_distance
+from .motion import Motion
 from .volume import Volume
 
 _ALIKE_BELOW = 0.65
 """Roughness was at most 0.32 between scans of one head, and at least 0.89 between two animals or people."""
-_LOST_BELOW = 0.55  # A segment's mean correlation
-C = dict(base=1.0, power=1.5, rigid=0.33, w0=0.5, slide=0.45, misfit=2.0, lost=8.0, far=0.15)
+_FEWEST_TO_JUDGE = 100  # Patches. A missing tooth shows in its own figure, and casts no doubt on the pair.
+_DRIFT = 0.15  # The error gained per mm away from all evidence
+_NODE_SPACING = 4
+_PRIOR = 0.005  # The weight of what is assumed where there are no patches
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,64 +36,75 @@ class Confidence:
         """Beyond the reference the error grows with the distance from it."""
         grid = self.errors.grid
         beyond = np.linalg.norm(points - grid.world(grid.index(points).clip(0, grid.size - 1)), axis=1)
-        return self.errors.at(np.nan_to_num(points), None) + C["far"] * beyond
+        return self.errors.at(np.nan_to_num(points), None) + _DRIFT * beyond
 
 
-def judge(bone: Region, target: Region, mapping: Mapping, alignment: Alignment) -> Confidence:
-    patches, grid, scale = bone.patches(2, 2), bone.nodes(4), mapping.scale
+def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignment) -> Confidence:
+    patches, grid = reference.patches(2, 2), reference.nodes(_NODE_SPACING)
     seen = compare(patches, target.pyramid[2], mapping.frames(patches.centres))
-    weights = seen.known * patches.contrast**2 / (patches.contrast**2 + NOISE**2)
-    roughness = _roughness(mapping, bone.patches(1, 3), target.pyramid[2])
-
-    held = patches.stiffness * (seen.known * seen.correlation.clip(0, 1) ** 2)[:, None, None]
-    tallies = np.column_stack([weights, weights * (1 - seen.correlation), np.zeros_like(weights)])
-    sums = spread(grid, patches.centres, held, tallies)
-    sums = np.array(
-        [Volume(np.ascontiguousarray(sums[..., term]), grid).blurred(2.5 * scale).values for term in range(8)]
+    roughness = _roughness(mapping, reference.patches(1, 3), target.pyramid[2])
+    errors = Volume(
+        (_expected_errors(mapping, patches, seen, roughness, grid) * mapping.scale).astype(np.float32), grid
     )
-    slide = np.sqrt(_looseness(sums.reshape(8, -1)).reshape(grid.shape)) / 6
-    misfit = (sums[7] + 0.0005) / (sums[6] + 0.005)
-    remoteness = 4 * np.sqrt(squared_distance(sums[6] > 0.05, 11), dtype=np.float32)
+    doubt = _doubt(alignment, mapping, patches, seen)
+    reason = doubt or "The scans agree in one pose only, and each segment finds its like."
+    return Confidence(errors, roughness < _ALIKE_BELOW, doubt is None, reason)
 
+
+def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, roughness: float, grid: Grid) -> np.ndarray:
+    """On the grid, in units of the scale: independent causes of error, added in squares."""
+    bends, (owner, say) = _bends(mapping.shared, patches.centres, mapping.scale), mapping.owners(patches.centres)
+    for number, part in enumerate(mapping.parts):
+        own = np.flatnonzero((owner == number) & (say == 1))
+        bends[own] = _bends(part.motion, patches.centres[own], mapping.scale)
+    held = patches.stiffness * (seen.known * seen.correlation.clip(0, 1) ** 2)[:, None, None]
+    tallies = seen.weights(patches)[:, None] * np.column_stack([np.ones(len(patches)), 1 - seen.correlation, bends])
+    sums = np.moveaxis(spread(grid, patches.centres, held, tallies.astype(np.float32)), -1, 0).copy()
+    sums = np.array(in_parallel(lambda term: Volume(term, grid).blurred(2.5 * mapping.scale).values, sums))
+    evidence = sums[6] + _PRIOR
+    slide = np.minimum(_looseness(sums.reshape(9, -1)).reshape(grid.shape) / 36, 4)
+    misfit, bend = (sums[7] + 0.1 * _PRIOR) / evidence, (sums[8] + roughness * _PRIOR) / evidence
+    remoteness = _NODE_SPACING * np.sqrt(squared_distance(evidence > 10 * _PRIOR, 11), dtype=np.float32)
     owner, say = mapping.owners(grid.points().reshape(-1, 3))
     rigid = (np.array([part.rigid for part in mapping.parts] + [False])[owner] * say).reshape(grid.shape)
-    C["keep"] = dict(roughness=roughness, slide=slide, misfit=misfit, remoteness=remoteness, rigid=rigid, grid=grid)
-    errors = model(**C["keep"])
-    reason = _doubt(alignment, mapping.owners(patches.centres), seen.correlation, weights)
-    alike = roughness < _ALIKE_BELOW
-    verdict = reason or "The scans agree in one pose only, and throughout the segments."
-    return Confidence(Volume((errors * scale).astype(np.float32), grid), alike, reason is None, verdict)
-
-
-def model(roughness, slide, misfit, remoteness, rigid, grid):
-    usual = C["base"] * np.minimum(roughness ** C["power"], roughness ** C.get("top", 0.7)) * C["rigid"] ** rigid
-    local = C["w0"] + (C["slide"] * np.minimum(slide, C.get("cap", 2)) ** 2) ** 2 + (C["misfit"] * misfit) ** 2
-    return np.sqrt(usual**2 * local + (C["lost"] * np.maximum(misfit - 0.25, 0)) ** 2 + (C["far"] * remoteness) ** 2)
+    firmness = 1 - 0.8 * rigid
+    usual = 1.1 * roughness**2.5 / (roughness**2.5 + 0.3) * firmness
+    causes = [
+        usual,
+        usual * 0.8 * slide,
+        usual * 8 * misfit,
+        0.25 * np.maximum(bend - roughness, 0) * firmness,
+        8 * np.maximum(misfit - 0.2, 0),
+        _DRIFT * remoteness,
+    ]
+    return np.sqrt(sum(cause**2 for cause in causes))
 
 
 def _roughness(mapping: Mapping, bone: Patches, target: Volume) -> float:
     """The median bend of the shared motion over 6 mm of bone: how unlike the two scans are in detail."""
     points = bone.centres[:: len(bone) // 3000 + 1]
-    here = mapping.shared.forward(points)
-    shown = np.isfinite(target.at(here))
-    if not shown.any():
-        return 2.0
-    steps = np.array([[4, 3, 3], [-3, 4, 3], [3, -3, 4], [3, 4, -3]])[np.arange(len(points)) % 4] * mapping.scale
-    bends = mapping.shared.forward(points + steps) + mapping.shared.forward(points - steps) - 2 * here
-    return float(np.median(np.linalg.norm(bends[shown], axis=1))) / mapping.scale
+    shown = points[np.isfinite(target.at(mapping.shared.forward(points)))]
+    return float(np.median(_bends(mapping.shared, shown, mapping.scale))) if len(shown) else 2.0
 
 
-def _doubt(
-    alignment: Alignment, owners: tuple[np.ndarray, np.ndarray], correlation: np.ndarray, weights: np.ndarray
-) -> str | None:
+def _bends(motion: Motion, points: np.ndarray, scale: float) -> np.ndarray:
+    """Second differences over 6 mm, in directions that take turns."""
+    steps = np.array([[4, 3, 3], [-3, 4, 3], [3, -3, 4], [3, 4, -3]])[np.arange(len(points)) % 4] * scale
+    bends = motion.forward(points + steps) + motion.forward(points - steps) - 2 * motion.forward(points)
+    return np.linalg.norm(bends, axis=1) / scale
+
+
+def _doubt(alignment: Alignment, mapping: Mapping, patches: Patches, seen: Comparison) -> str | None:
     if alignment.contested:
         return "The scans fit about equally well in another pose."
     if alignment.score < SURE_FROM:
         return "The scans agree only weakly: they may overlap too little or differ too much."
-    owner, say = owners
-    totals, matched = (np.bincount(owner[say == 1], terms[say == 1]) for terms in (weights, weights * correlation))
-    C["parts"] = (matched / (totals + 1e-9)).round(2)
-    if np.any((totals > 20) & (matched < _LOST_BELOW * totals)):
+    weights, (owner, say) = seen.weights(patches) * (patches.contrast > NOISE), mapping.owners(patches.centres)
+    typical = np.average(1 - seen.correlation, weights=weights + 1e-9)
+    totals, misfits = (
+        np.bincount(owner[say == 1], terms[say == 1]) for terms in (weights, weights * (1 - seen.correlation))
+    )
+    if np.any((totals > _FEWEST_TO_JUDGE) & (misfits > np.clip(3 * typical, 0.2, 0.5) * totals)):
         return "A segment does not agree with what lies in its place in the target."
     return None
 

@@ -90,7 +90,9 @@ class Correspondence:
         """For reference points of shape (..., 3), the distance in mm by which `transfer_points` is expected to miss."""
         flat = _checked(points)
         origins = self.transfer_points(flat) if self.inverted else flat
-        return self.confidence.at(origins).reshape(np.shape(points)[:-1])
+        return np.hypot(self.confidence.at(origins), self.mapping.ambiguity(np.nan_to_num(origins))).reshape(
+            np.shape(points)[:-1]
+        )
 
     def error_map(self) -> sitk.Image:
         """The expected error in mm, on a coarse grid over the target."""

@@ -12,6 +12,10 @@ HELD, RELEASED = 2.0, 5.0
 """A part carries what lies within the first distance of it, and has no say beyond the second. In units of the scale."""
 
 
+def _say(distance: np.ndarray) -> np.ndarray:
+    return np.minimum((RELEASED - distance) / (RELEASED - HELD), 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """A segment's own motion, and the distance from the segment in units of the scale."""
@@ -31,12 +35,16 @@ class Mapping:
 
     def owners(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For (n, 3) reference points the nearest part (-1 for none), and its say from 0 to 1."""
+        owner, distance = self._nearest(points)
+        return owner, _say(distance)
+
+    def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         owner, nearest = np.full(len(points), -1), np.full(len(points), RELEASED, np.float32)
         for number, part in enumerate(self.parts):
             distance = part.distance.at(points, RELEASED)
             nearer = distance < nearest
             owner[nearer], nearest[nearer] = number, distance[nearer]
-        return owner, np.minimum((RELEASED - nearest) / (RELEASED - HELD), 1)
+        return owner, nearest
 
     def forward(self, points: np.ndarray) -> np.ndarray:
         found = self.shared.forward(points)
@@ -45,6 +53,17 @@ class Mapping:
             own = np.flatnonzero(owner == number)
             found[own] += say[own, None] * (part.motion.forward(points[own]) - found[own])
         return found
+
+    def ambiguity(self, points: np.ndarray) -> np.ndarray:
+        """In mm, how differently points would move if they belonged to a part that is nearly as near, as in a joint."""
+        nearest, found, doubt = self._nearest(points)[1], self.forward(points), np.zeros(len(points))
+        for part in self.parts:
+            distance = part.distance.at(points, RELEASED)
+            chance = 0.6 * _say(distance) * (1 - (distance - nearest) / 1.5)
+            at = np.flatnonzero(chance > 0)
+            apart = np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
+            doubt[at] = np.maximum(doubt[at], chance[at] * apart)
+        return doubt
 
     def frames(self, points: np.ndarray) -> np.ndarray:
         """As `Motion.frames`, each by the motion that has most say there."""

@@ -17,7 +17,14 @@ from .segments import Segment
 from .volume import Volume
 
 _STEPS_PER_GREY, _UNKNOWN = 60, 255
-O = dict(tau=1.5, k=0.35, up=0.1, R=6, close=3, depth=8, far=2, back=2.3, back2=4, bony=0.5)
+_FAINTEST_EDGE, _EDGE_SHARE = (
+    1.5,
+    0.35,
+)  # Bone ends at this grey, or this share of the way up to its brightest neighbour.
+_LEEWAY = 0.1  # Grey this near the edge's changes nothing.
+_REACH, _DEPTH = 6, 8  # How far an outline may move out and in. Lengths are in working voxels.
+_PORE = 3  # The radius of the largest hole in a cortex
+_FRINGE = 2  # Bone this near a segment is its own blur, not a neighbour.
 _OWN, _OTHER = 1, 2
 ONLY_IN_TARGET, ONLY_IN_REFERENCE = 1, 2
 
@@ -44,7 +51,7 @@ def fitted_outline(
     segment: Segment, route: Route, reference: Greys, target: Greys, onto: Grid
 ) -> tuple[np.ndarray, Grid] | None:
     """The segment on a crop of `onto`, with the target's bone as its edge. None unless its own edge is one of bone."""
-    pullback = Pullback.around(segment, route, target.grid, (O["R"] + 3) * target.grid.spacing.min())
+    pullback = Pullback.around(segment, route, target.grid, (_REACH + 3) * target.grid.spacing.min())
     if pullback is None:
         return None
     carried = pullback.sample(Stencil.of(segment)) > 127
@@ -52,15 +59,15 @@ def fitted_outline(
     now = np.ascontiguousarray(target.values[pullback.box])
     unseen = now == _UNKNOWN
     now = now * ~unseen
-    # Half way up a bright neighbour is only its blur, or its streaks.
-    table = np.maximum(O["tau"], SOFT + O["k"] * (np.arange(256) / _STEPS_PER_GREY - SOFT)) * _STEPS_PER_GREY
+    # Beside enamel or metal, the grey of bone is only blur and streaks.
+    table = np.maximum(_FAINTEST_EDGE, SOFT + _EDGE_SHARE * (np.arange(256) / _STEPS_PER_GREY - SOFT)) * _STEPS_PER_GREY
     edge = table.astype(np.uint8)[local_maximum(now, 2)]
     was_bone = before > edge
     rind = carried & dilated(~carried, 2)
-    if np.count_nonzero(rind & (before > _byte(1.3))) <= O["bony"] * np.count_nonzero(rind):
+    if np.count_nonzero(rind & (before > _byte(1.3))) <= 0.5 * np.count_nonzero(rind):
         return None
-    grown = carried | _claimed(carried, was_bone, now > edge + _byte(O["up"]), now)
-    inside = _trimmed(grown, (now > edge - _byte(O["up"])) | unseen)
+    grown = carried | _claimed(carried, was_bone, now > edge + _byte(_LEEWAY), now)
+    inside = _trimmed(grown, (now > edge - _byte(_LEEWAY)) | unseen)
     # Where the outline lies on the edge of bone, the grey places it within a voxel.
     excess = now.astype(np.int16) - edge
     depth = np.where((excess > 0) == inside, np.clip(abs(excess), 4, 127), 20)
@@ -73,20 +80,20 @@ def fitted_outline(
 
 def _claimed(carried: np.ndarray, was_bone: np.ndarray, is_bone: np.ndarray, greys: np.ndarray) -> np.ndarray:
     """The target's bone nearby that hangs together with the segment rather than with the reference's other bone."""
-    squares = squared_distance(carried, O["R"])
-    others = was_bone & ~carried & dilated(was_bone & (squares > O["far"] ** 2), O.get("back", 1.8))
+    squares = squared_distance(carried, _REACH)
+    others = was_bone & ~carried & dilated(was_bone & (squares > _FRINGE**2), _FRINGE + 0.3)
     marks = (is_bone & was_bone & carried) * np.uint8(_OWN) + (is_bone & others) * np.uint8(_OTHER)
-    return (flooded(marks, greys, is_bone) == _OWN) & (squares < O["R"] ** 2)
+    return (flooded(marks, greys, is_bone) == _OWN) & (squares < _REACH**2)
 
 
 def _trimmed(mask: np.ndarray, is_bone: np.ndarray) -> np.ndarray:
     """Without the soft tissue that lies open to the outside. Marrow behind a thin or pierced cortex stays."""
     bone = mask & is_bone
-    roomy = ~dilated(bone, O["close"])
+    roomy = ~dilated(bone, _PORE)
     level = np.zeros(mask.shape, np.uint8)
-    shore = ~mask & roomy & dilated(mask, O["close"] + 2)
-    outside = flooded(shore.view(np.uint8), level, roomy & mask, O["depth"])
-    return mask & (flooded(outside, level, ~bone & dilated(mask, O["close"] + 1), O.get("back2", 5)) == 0)
+    shore = ~mask & roomy & dilated(mask, _PORE + 2)
+    outside = flooded(shore.view(np.uint8), level, roomy & mask, _DEPTH)
+    return mask & (flooded(outside, level, ~bone & dilated(mask, _PORE + 1), _PORE + 1) == 0)
 
 
 def unmatched(route: Route, reference: Greys, target: Greys) -> np.ndarray:

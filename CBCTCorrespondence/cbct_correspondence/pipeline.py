@@ -98,7 +98,9 @@ def correspond(
     alignment = align(here.bone, there.bone, _proposals(forest, here, there) if start is None else [[start]])
 
     progress("Refining", 0.45)
-    mapping = refine(here.bone, regions, there.bone, alignment.motion)
+    mapping = refine(
+        here.bone, regions, there.bone, alignment.motion, PoseSearch(forest, here.describer, there.index).locate
+    )
 
     progress("Judging the result", 0.9)
     confidence = judge(here.bone, there.bone, mapping, alignment)

@@ -5,7 +5,7 @@ Under the right turn some matches agree on one motion; under the others they sca
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -15,10 +15,12 @@ from .features import Describer, sphere_points
 from .forest import Forest
 from .grid import affine, apply_affine
 from .matching import LeafIndex
+from .volume import Volume
 
 _TURNS = 300
 _FEW, _MANY = 120, 500  # Supervoxels matched under a rough turn, and under a promising one
 _SETTLED_POSES = 16
+_FEWEST_IN_SEGMENT = 40
 _TOLERANCE = 12.0  # How far a right match may be off, in units of the scale
 _CLEAR_SUPPORT = 0.33  # The most that a wrong pose of a whole scan has had is half of this.
 _HALF_TURNS = Rotation.from_rotvec(np.pi * np.eye(3)).as_matrix()
@@ -99,6 +101,14 @@ class PoseSearch:
             poses[len(_leaders(poses)) : 8]
             + self.distinct(in_parallel(lambda turn: self.under(turn, _MANY), tilts))[:6]
         )
+
+    def locate(self, distance: Volume, matrix: np.ndarray) -> np.ndarray | None:
+        """The pose of the supervoxels in one segment, if it has enough. It may be hinged away from the pair's matrix."""
+        inside = self.sought[distance.at(self.seeker.supervoxels.centres[self.sought]) < 1]
+        if len(inside) < _FEWEST_IN_SEGMENT:
+            return None
+        pose = replace(self, among=inside).settled(turn_of(matrix))
+        return pose.matrix if pose.support else None
 
     def distinct(self, poses: list[Pose]) -> list[Pose]:
         """Best first, without those that repeat a better one."""

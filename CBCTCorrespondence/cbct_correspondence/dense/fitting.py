@@ -13,7 +13,11 @@ from .patches import NOISE, Comparison, Patches, compare
 from .solver import Springs, field_step, linear_step
 from .unfolding import unfold
 
-P = dict(floor=0.4, low=0.3, relax=1.4, damp=0.02, cg=15, lrelax=1.5, settled=0.01, still=0.02)
+_LEAST_WEIGHT, _SOFTNESS = 0.3, 0.4  # Of the weight by correlation, below
+_OVERSHOOT = F32(1.4)  # Patches overrate their stiffness, so plain steps fall short.
+_DAMPING = 0.02
+_SOLVER_ITERATIONS = 15
+_SETTLED = 0.01  # In voxels
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Side:
     def _springs(self, points: np.ndarray, seen: Comparison, to_reference: np.ndarray, sign: int) -> Springs:
         # Well-matched patches pull hardest, so that anatomy with no counterpart is carried by its neighbours.
         agreement = seen.correlation.clip(0, 1)
-        weights = seen.known * (P["low"] + agreement) * P["floor"] / (1 + P["floor"] - agreement**2)
+        weights = seen.known * (_LEAST_WEIGHT + agreement) * _SOFTNESS / (1 + _SOFTNESS - agreement**2)
         voxel = np.linalg.norm(self.patches.axes, axis=0).mean()
         turn = np.ascontiguousarray(to_reference @ np.linalg.inv(self.patches.axes).T * voxel, np.float32)
         return Springs(points, *_turned(self.patches.stiffness, seen.gradient, weights, turn, F32(sign * voxel)))
@@ -73,9 +77,9 @@ def fit_linear(patches: Patches, target: Volume, matrix: np.ndarray, iterations:
     probes = patches.centres[:: len(patches) // 50 + 1]
     for _ in range(iterations if len(patches) else 0):
         springs = Side(patches, target).pull(Motion.linear(matrix))
-        step = linear_step(Springs(springs.points, springs.stiffness, springs.force * F32(P["lrelax"])), strain_cost)
+        step = linear_step(Springs(springs.points, springs.stiffness, springs.force * _OVERSHOOT), strain_cost)
         matrix = matrix @ step
-        if abs(apply_affine(step, probes) - probes).max() < P["settled"] * target.grid.spacing.min():
+        if abs(apply_affine(step, probes) - probes).max() < _SETTLED * target.grid.spacing.min():
             break
     return matrix
 
@@ -91,11 +95,17 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
     for _ in range(stage.iterations):
         springs = in_parallel(lambda pull, motion=motion: pull(motion), (here.pull, there.pull_back))
         step = field_step(
-            springs[0] + springs[1], grid, motion.field - forgiven, stretch, bend, P["damp"] * stretch, P["cg"]
+            springs[0] + springs[1],
+            grid,
+            motion.field - forgiven,
+            stretch,
+            bend,
+            _DAMPING * stretch,
+            _SOLVER_ITERATIONS,
         )
-        motion = Motion(motion.matrix, motion.field + np.clip(step * F32(P["relax"]), -voxel, voxel), grid)
+        motion = Motion(motion.matrix, motion.field + np.clip(step * _OVERSHOOT, -voxel, voxel), grid)
         unfold(motion.field, grid)
-        if np.sqrt(np.square(step).mean()) < P["still"] * voxel:
+        if np.sqrt(np.square(step).mean()) < 2 * _SETTLED * voxel:
             break
     return motion
 

@@ -50,6 +50,10 @@ class Comparison:
     gradient: np.ndarray
     known: np.ndarray
 
+    def weights(self, patches: Patches) -> np.ndarray:
+        """How much each patch's correlation means."""
+        return self.known * patches.contrast**2 / (patches.contrast**2 + NOISE**2)
+
 
 def survey(volume: Volume, box: tuple[slice, ...], stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The first voxel, contrast and brightest value of patches every `stride` voxels in a box, if they show anything."""

@@ -1,77 +1,84 @@
 """From one matrix to the whole mapping: first all bone together, then each segment on its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..compute import in_parallel
+from ..grid import apply_affine
 from ..mapping import Mapping, Part
 from ..motion import Motion
 from ..poses import similarity
-from .fitting import P, Side, Stage, fit_field, fit_linear
+from ..volume import Volume
+from .fitting import Side, Stage, agreement, fit_field, fit_linear
+from .pieces import with_pieces
 from .reference import Region
 
-T = dict(
-    coarse=[Stage(4, 2, 4, 8, 0.12, 0.3, 0.7), Stage(4, 2, 2, 6, 0.12, 0.3, 0.7)],
-    fine=[Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5)],
-    part=[Stage(2, 2, 2, 8, 0.05, 0.12, 0.7), Stage(1, 3, 3, 6, 0.05, 0.12, 0.3)],
-)
+_COARSE = (Stage(4, 2, 4, 8, 0.12, 0.3, 0.7), Stage(4, 2, 2, 6, 0.12, 0.3, 0.7))
+_FINE = (Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5))
+_PART_MIDDLE, _PART_FINE = Stage(2, 2, 2, 8, 0.05, 0.12, 0.7), Stage(1, 3, 3, 8, 0.05, 0.12, 0.3)
 _FEWEST_PATCHES = 4
+_CLEAR_GAIN = 0.03  # In correlation
+_ELSEWHERE = 4.0  # A pose nearer than this to the shared motion, in units of the scale, is no new idea.
+_CHANGED_PATCHES = 8
+
+Locator = Callable[[Volume, np.ndarray], np.ndarray | None]
+"""From the distance to a segment and the pair's matrix, the pose that the segment's own supervoxels vote for."""
 
 
-def side(region: Region, other: Region, stage: Stage) -> Side:
-    return Side(region.patches(stage.level, stage.stride), other.pyramid[stage.level])
+def coarse_motion(reference: Region, target: Region, matrix: np.ndarray) -> Motion:
+    """A deformation good to a few millimetres: enough to judge a pose by."""
+    matrix = fit_linear(reference.patches(4, 2), target.pyramid[4], matrix, 5, 3.0)
+    return _fit(reference, target, Motion.linear(matrix), *_COARSE)
 
 
-def fit_stages(region: Region, target: Region, motion: Motion, stages: Sequence[Stage]) -> Motion:
+def refine(reference: Region, segments: Sequence[Region], target: Region, coarse: Motion, locate: Locator) -> Mapping:
+    shared = _fit(reference, target, coarse, *_FINE)
+    largest_first = in_parallel(lambda region: _fit_part(region, target, shared, locate), segments[::-1])
+    mapping = Mapping(shared, tuple(filter(None, largest_first[::-1])), target.pyramid.scale)
+    return with_pieces(mapping, reference, target)
+
+
+def _fit(region: Region, target: Region, motion: Motion, *stages: Stage) -> Motion:
     for stage in stages:
-        here, there = side(region, target, stage), side(target, region, stage)
-        if region.territory:
-            there = Side(target.patches_in(region.territory, motion, stage.level, stage.stride), there.other)
-        motion = fit_field(here, there, motion, region.nodes(stage.level * stage.node), stage)
+        level, stride, territory = stage.level, stage.stride, region.territory
+        theirs = target.patches_in(territory, motion, level, stride) if territory else target.patches(level, stride)
+        here, there = Side(region.patches(level, stride), target.pyramid[level]), Side(theirs, region.pyramid[level])
+        motion = fit_field(here, there, motion, region.nodes(level * stage.node), stage)
     return motion
 
 
-def coarse_motion(bone: Region, target: Region, matrix: np.ndarray) -> Motion:
-    """A deformation good to a few millimetres: enough to judge a pose by."""
-    matrix = fit_linear(bone.patches(4, 2), target.pyramid[4], matrix, 5, P.get("strain", 3.0))
-    return fit_stages(bone, target, Motion.linear(matrix), T["coarse"])
-
-
-def refine(bone: Region, segments: Sequence[Region], target: Region, coarse: Motion) -> Mapping:
-    shared = fit_stages(bone, target, coarse, T["fine"])
-    largest_first = in_parallel(lambda region: _fit_part(region, target, shared), segments[::-1])
-    return Mapping(shared, tuple(filter(None, largest_first[::-1])), target.pyramid.scale)
-
-
-def _fit_part(region: Region, target: Region, shared: Motion) -> Part | None:
+def _fit_part(region: Region, target: Region, shared: Motion, locate: Locator) -> Part | None:
     """A segment stays exactly rigid unless bending it explains the target clearly better."""
     assert region.territory
-    distance, finest = region.territory.distance, side(region, target, T["part"][-1])
-    if len(finest.patches) < _FEWEST_PATCHES:
+    distance, finest = region.territory.distance, Side(region.patches(1, _PART_FINE.stride), target.pyramid[1])
+    centres = finest.patches.centres
+    if len(centres) < _FEWEST_PATCHES or finest.forward(shared).known.sum() < _FEWEST_PATCHES:
         return None
-    rigid = Motion.linear(fit_rigid(region, target, shared))
-    as_shared, as_rigid = finest.forward(shared), finest.forward(rigid)
-    solid = as_rigid.correlation.mean() > as_shared.correlation.mean() - 0.03
-    flexible = fit_stages(region, target, rigid if solid else shared, T["part"])
-    if solid:
-        as_flexible = finest.forward(flexible).correlation
-        changed = (as_flexible > 0.85) & (as_flexible > as_rigid.correlation + 0.25)
-        changed = np.count_nonzero(distance.at(finest.patches.centres[changed]) < 0)
-        if P.get("v"):
-            print(
-                len(as_flexible),
-                *(f"{a.mean():.3f}" for a in (as_shared.correlation, as_rigid.correlation, as_flexible)),
-                changed,
-            )
-        if changed < P.get("changed", 10):
-            return Part(rigid.on(region.nodes(4)), distance, rigid=True)
-    return Part(flexible, distance)
+    bent = _placed(region, target, shared, locate(distance, shared.matrix))
+    matrix = similarity(centres, bent.forward(centres), np.ones(len(centres)), largest=1)
+    for stage in (_PART_MIDDLE, _PART_FINE):
+        matrix = fit_linear(region.patches(stage.level, stage.stride), target.pyramid[stage.level], matrix, 12, np.inf)
+    rigid = Motion.linear(matrix)
+    as_rigid = finest.forward(rigid).correlation
+    if as_rigid.mean() < finest.forward(bent).correlation.mean() - _CLEAR_GAIN / 3:
+        return Part(_fit(region, target, bent, _PART_FINE, _PART_FINE), distance)
+    bent = _fit(region, target, rigid, _PART_MIDDLE, _PART_FINE)
+    as_bent = finest.forward(bent).correlation
+    mended = centres[(as_bent > 0.85) & (as_bent > as_rigid + 0.25)]
+    if np.count_nonzero(distance.at(mended) < 0) >= _CHANGED_PATCHES:
+        return Part(_fit(region, target, bent, _PART_FINE), distance)
+    return Part(rigid.on(region.nodes(4)), distance, rigid=True)
 
 
-def fit_rigid(region: Region, target: Region, start: Motion) -> np.ndarray:
-    centres = region.patches(1, 3).centres
-    matrix = similarity(centres, start.forward(centres), np.ones(len(centres)), largest=1)
-    for level, stride in ((2, 2), (1, 3)):
-        matrix = fit_linear(region.patches(level, stride), target.pyramid[level], matrix, 12, np.inf)
-    return matrix
+def _placed(region: Region, target: Region, shared: Motion, pose: np.ndarray | None) -> Motion:
+    """From the shared motion, or from the segment's own pose if that is clearly better, as for a mouth wide open."""
+    patches, found = region.patches(2, _PART_MIDDLE.stride), _fit(region, target, shared, _PART_MIDDLE)
+    if pose is None or not len(patches):
+        return found
+    apart = np.linalg.norm(apply_affine(pose, patches.centres) - found.forward(patches.centres), axis=1).mean()
+    if apart < _ELSEWHERE * target.pyramid.scale:
+        return found
+    own = _fit(region, target, coarse_motion(region, target, pose), _PART_MIDDLE)
+    (usual, usual_seen), (gained, seen) = (agreement(patches, target.pyramid[2], motion) for motion in (found, own))
+    return own if gained > usual + _CLEAR_GAIN and seen > 0.7 * usual_seen else found

@@ -33,7 +33,7 @@ def read_archive(path: str | os.PathLike[str], kind: str, version: int) -> Itera
     """The header and arrays. Whatever the block finds missing or misshapen is reported as damage."""
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            if sum(entry.file_size for entry in arrays.zip.infolist()) > MAX_ARCHIVE_BYTES:  # type: ignore[union-attr]
+            if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MAX_ARCHIVE_BYTES:
                 raise InputError(f"{path}: unpacks to more than the limit of {MAX_ARCHIVE_BYTES >> 30} GB")
             header = json.loads(str(arrays["header"]))
             if header["format"] != f"cbct-correspondence {kind}":

@@ -101,7 +101,7 @@ def _blocks(segment: Segment, side: float) -> tuple[np.ndarray, Grid]:
 
 def cropped(mask: np.ndarray, grid: Grid) -> tuple[np.ndarray, Grid]:
     """Without the empty space around it."""
-    plan = mask.any(0)
+    plan = np.logical_or.reduce(mask)
     filled = (np.flatnonzero(line) for line in (mask.any((1, 2)), plan.any(1), plan.any(0)))
     box = tuple(slice(int(at[0]), int(at[-1]) + 1) if len(at) else slice(0, 0) for at in filled)
     return np.ascontiguousarray(mask[box]), grid.crop(box)

@@ -67,8 +67,8 @@ def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, rough
     remoteness = _NODE_SPACING * np.sqrt(squared_distance(evidence > 10 * _PRIOR, 11), dtype=np.float32)
     owner, say = mapping.owners(grid.points().reshape(-1, 3))
     rigid = (np.array([part.rigid for part in mapping.parts] + [False])[owner] * say).reshape(grid.shape)
-    firmness = 1 - 0.8 * rigid
-    usual = 1.1 * roughness**2.5 / (roughness**2.5 + 0.3) * firmness
+    firmness = 1 - 0.6 * rigid
+    usual = 1.15 * roughness**2.5 / (roughness**2.5 + 0.3) * firmness
     causes = [
         usual,
         usual * 0.8 * slide,

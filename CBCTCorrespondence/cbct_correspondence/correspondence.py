@@ -100,7 +100,7 @@ class Correspondence:
         return grid.image(self.inverse().expected_error(grid.points()).astype(np.float32))
 
     def no_counterpart(self) -> sitk.Image:
-        """A label image over the target: 1 on bone or metal that the reference lacks, 2 where only the reference has some."""
+        """Labels over the target: 1 on bone or metal that the reference lacks, 2 where only the reference has some."""
         route = Route(self.transfer_points, self.inverse().transfer_points, 2 * self.mapping.scale)
         return self.target_greys.grid.image(unmatched(route, self.reference_greys, self.target_greys))
 

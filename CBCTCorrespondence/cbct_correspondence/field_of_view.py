@@ -14,7 +14,7 @@ _FACET_MERGE = 64  # Facets whose normals agree to one part in this many count o
 
 
 def bounding_planes(volume: Volume, tolerance: float) -> np.ndarray:
-    """(n, 4) planes in LPS mm, negative inside, around all that differs from the corners' value. None for a full grid."""
+    """(n, 4) planes in LPS mm, negative inside, around all that differs from the corners' value, if any."""
     values, grid = volume.values, volume.grid
     corners = values[np.ix_([0, -1], [0, -1], [0, -1])].ravel()
     fill, count = max(
@@ -39,7 +39,7 @@ def bounding_planes(volume: Volume, tolerance: float) -> np.ndarray:
 def blank_outside(volume: Volume, planes: np.ndarray, margin: float) -> None:
     """Set to NaN what is not `margin` mm inside the planes: the fill has bled into it."""
     if len(planes):
-        local = np.einsum("pi,ij->jp", planes + [0, 0, 0, margin], volume.grid.to_world)
+        local = np.einsum("pi,ij->jp", planes + np.array([0, 0, 0, margin]), volume.grid.to_world)
         local[0, abs(local[0]) < 1e-6] = 1e-6
         over_range(_blank, len(volume.values), volume.values, np.ascontiguousarray(local, np.float32), least=8)
 

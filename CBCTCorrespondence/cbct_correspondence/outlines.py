@@ -75,7 +75,7 @@ def fitted_outline(
     if not inside.any():
         return cropped(inside, pullback.grid)
     final = Pullback.around(Segment(inside, pullback.grid), Route(lambda p: p, lambda p: p, route.step), onto)
-    return final and cropped(final.sample(Stencil(levels, pullback.grid, 0)) > 127, final.grid)
+    return cropped(final.sample(Stencil(levels, pullback.grid, 0)) > 127, final.grid) if final else None
 
 
 def _claimed(carried: np.ndarray, was_bone: np.ndarray, is_bone: np.ndarray, greys: np.ndarray) -> np.ndarray:

@@ -15,9 +15,10 @@ from .confidence import judge
 from .correspondence import Correspondence
 from .dense.reference import Region
 from .dense.refinement import refine
-from .errors import InputError, NoCommonAnatomyError
+from .errors import InputError
 from .features import Describer
 from .forest import Forest
+from .forest.samples import check_shows_bone
 from .limits import MAX_SEGMENTS, check_limit
 from .matching import LeafIndex, SupervoxelMatches
 from .motion import Motion
@@ -28,8 +29,6 @@ from .scan import PreparedScan
 from .segments import Segment, check_segments_lie_on, segments_of
 from .territories import territories_of
 from .working import scale_for
-
-_FEWEST_BONY = 8
 
 
 def prepare(image: sitk.Image) -> PreparedScan:
@@ -128,8 +127,7 @@ def _about(role: str) -> Iterator[None]:
 def _describe(scan: PreparedScan, forest: Forest, scale: float) -> _Described:
     describer = scan.describer(forest.settings, scale)
     bony, centres = describer.supervoxels.bony, describer.supervoxels.centres
-    if len(bony) < _FEWEST_BONY:
-        raise NoCommonAnatomyError("shows no bone")
+    check_shows_bone(describer)
     index = scan.kept(
         (forest, scale), lambda: LeafIndex.of(forest.leaves(describer.features(bony)), forest.leaf_count, centres[bony])
     )

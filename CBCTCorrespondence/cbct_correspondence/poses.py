@@ -103,7 +103,7 @@ class PoseSearch:
         )
 
     def locate(self, distance: Volume, matrix: np.ndarray) -> np.ndarray | None:
-        """The pose of the supervoxels in one segment, if it has enough. It may be hinged away from the pair's matrix."""
+        """The pose of one segment's supervoxels, if it has enough. It may be hinged away from the pair's matrix."""
         inside = self.sought[distance.at(self.seeker.supervoxels.centres[self.sought]) < 1]
         if len(inside) < _FEWEST_IN_SEGMENT:
             return None

@@ -1,6 +1,8 @@
 """Iterate: compare patches, turn the result into springs, solve."""
 
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -93,7 +95,7 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
     stretch, bend = stage.stretch * stage.node * density, stage.bend / stage.node * density
     voxel = F32(here.other.grid.spacing.min())
     for _ in range(stage.iterations):
-        springs = in_parallel(lambda pull, motion=motion: pull(motion), (here.pull, there.pull_back))
+        springs = in_parallel(call, [partial(here.pull, motion), partial(there.pull_back, motion)])
         step = field_step(
             springs[0] + springs[1],
             grid,

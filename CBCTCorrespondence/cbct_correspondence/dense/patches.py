@@ -11,7 +11,6 @@ import numpy as np
 
 from ..compute import kernel, over_range
 from ..interpolation import F32, moved, value_at, within
-from ..motion import Motion
 from ..volume import Volume
 
 SIDE = 4
@@ -56,7 +55,7 @@ class Comparison:
 
 
 def survey(volume: Volume, box: tuple[slice, ...], stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The first voxel, contrast and brightest value of patches every `stride` voxels in a box, if they show anything."""
+    """The first voxel, contrast and brightest value of patches every `stride` voxels in a box, unless blank."""
     starts = [
         np.arange(part.start, min(part.stop, n - SIDE + 1), stride)
         for part, n in zip(box, volume.grid.shape, strict=True)
@@ -228,7 +227,7 @@ def _gather(values: np.ndarray, frame: np.ndarray, offsets: np.ndarray, found: n
 def _fill_unknown(
     rows: np.ndarray, frame: np.ndarray, offsets: np.ndarray, shape: tuple[int, ...], seen: np.ndarray
 ) -> np.float32:
-    """Where the target is unknown, continue it as the known part suggests, which pulls nowhere. Gives the known share."""
+    """Continue the unknown as the known part suggests, which pulls nowhere. Gives the known share."""
     known = grey = pattern = power = match = F32(0)
     for v in range(len(seen)):
         x, y, z = moved(frame, offsets[0, v], offsets[1, v], offsets[2, v])

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..grid import Grid
 from ..motion import Motion
 from ..territories import Territory

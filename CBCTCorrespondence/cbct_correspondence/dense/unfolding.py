@@ -51,7 +51,7 @@ def _unfold(field: np.ndarray, edges: np.ndarray, whole: float) -> None:
 
 
 @kernel
-def _least_volume(corners: np.ndarray, edges: np.ndarray, whole: float) -> float:
+def _least_volume(corners: np.ndarray, edges: np.ndarray, whole: float) -> np.float32:
     least = np.float32(np.inf)
     for at in range(8):
         a, b, c = _edge(corners, edges, at, 0), _edge(corners, edges, at, 1), _edge(corners, edges, at, 2)

@@ -18,7 +18,8 @@ kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True,
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OPTIONS)
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_pool = ThreadPoolExecutor(max(THREADS - 1, 1), "cbct-correspondence")
+# One more than the caller needs beside it, to take its place while it waits.
+_pool = ThreadPoolExecutor(THREADS, "cbct-correspondence")
 
 
 def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
@@ -47,6 +48,11 @@ def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
             if not helper.cancel():
                 helper.result()
     return results
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of independent jobs."""
+    return in_parallel(lambda job: job(), jobs)
 
 
 def over_range(compiled: Callable[..., Any], count: int, *arguments: Any, least: int = 1) -> None:

@@ -5,16 +5,17 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
 
 from .alignment import align
-from .compute import in_parallel
+from .compute import together
 from .confidence import judge
 from .correspondence import Correspondence
 from .dense.reference import Region
-from .dense.refinement import refine
+from .dense.refinement import cut_ahead, refine
 from .errors import InputError
 from .features import Describer
 from .forest import Forest
@@ -90,20 +91,26 @@ def correspond(
         with _about(role):
             return _describe(scans[role], forest, scale)
 
-    here, there = in_parallel(described, scans)
-    regions = _regions(first, scale, segments_of(labels) if isinstance(labels, sitk.Image) else labels or [])
+    def regions() -> list[Region]:
+        found = _regions(first, scale, segments)
+        cut_ahead([here.bone, there.bone], found)
+        return found
+
+    here, there, segments = together(*(partial(described, role) for role in scans), lambda: _checked(labels, first))
 
     progress("Matching supervoxels", 0.2)
-    alignment = align(here.bone, there.bone, _proposals(forest, here, there) if start is None else [[start]])
+    proposals = _proposals(forest, here, there) if start is None else [[start]]
+    alignment, parts = together(lambda: align(here.bone, there.bone, proposals), regions)
 
     progress("Refining", 0.45)
-    mapping = refine(
-        here.bone, regions, there.bone, alignment.motion, PoseSearch(forest, here.describer, there.index).locate
-    )
+    locate = PoseSearch(forest, here.describer, there.index).locate
+    mapping = refine(here.bone, parts, there.bone, alignment.motion, locate)
 
     progress("Judging the result", 0.9)
-    confidence = judge(here.bone, there.bone, mapping, alignment)
-    matches = _matches_near(forest, here, there, mapping.shared)
+    confidence, matches = together(
+        lambda: judge(here.bone, there.bone, mapping, alignment),
+        lambda: _matches_near(forest, here, there, mapping.shared),
+    )
     return Correspondence(first.grid, second.grid, mapping, confidence, matches, here.greys, there.greys)
 
 
@@ -139,9 +146,14 @@ def _describe(scan: PreparedScan, forest: Forest, scale: float) -> _Described:
     )
 
 
-def _regions(scan: PreparedScan, scale: float, segments: Sequence[Segment]) -> list[Region]:
+def _checked(labels: sitk.Image | Sequence[Segment] | None, scan: PreparedScan) -> Sequence[Segment]:
+    segments = segments_of(labels) if isinstance(labels, sitk.Image) else labels or []
     check_limit(len(segments), MAX_SEGMENTS, "segments")
     check_segments_lie_on(segments, scan.grid)
+    return segments
+
+
+def _regions(scan: PreparedScan, scale: float, segments: Sequence[Segment]) -> list[Region]:
     digest = hashlib.sha256()
     for segment in segments:
         for part in (np.packbits(segment.mask), np.array(segment.mask.shape), segment.grid.to_world):

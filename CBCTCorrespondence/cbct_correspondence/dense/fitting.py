@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import partial
-from operator import call
 
 import numpy as np
 
-from ..compute import in_parallel, kernel
+from ..compute import kernel, together
 from ..grid import Grid, apply_affine
 from ..interpolation import F32
 from ..motion import Motion
@@ -95,7 +94,7 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
     stretch, bend = stage.stretch * stage.node * density, stage.bend / stage.node * density
     voxel = F32(here.other.grid.spacing.min())
     for _ in range(stage.iterations):
-        springs = in_parallel(call, [partial(here.pull, motion), partial(there.pull_back, motion)])
+        springs = together(partial(here.pull, motion), partial(there.pull_back, motion))
         step = field_step(
             springs[0] + springs[1],
             grid,

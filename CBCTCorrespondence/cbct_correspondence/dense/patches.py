@@ -82,9 +82,12 @@ def cut_patches(volume: Volume, corners: np.ndarray, mask: Volume | None = None)
         over_range(_weigh, count, mask.values, mask.grid.index(centres), to_mask, _OFFSETS, rows, least=500)
     stiffness, grey = np.empty((count, 3, 3), np.float32), np.empty((2, count), np.float32)
     over_range(_cut, count, volume.values, np.ascontiguousarray(corners), rows, stiffness, grey, least=500)
-    patches = Patches(centres, rows, stiffness, grey[0], grey[1], axes)
-    usable = patches.contrast > _FEATURELESS
-    return patches if usable.all() else patches[usable]
+    # Move the last usable patches into the gaps: a copy of all would cost as much as the cutting.
+    arrays, usable = (centres, rows, stiffness, grey[0], grey[1]), grey[0] > _FEATURELESS
+    kept = np.count_nonzero(usable)
+    for array in arrays:
+        array[np.flatnonzero(~usable[:kept])] = array[kept + np.flatnonzero(usable[kept:])]
+    return Patches(centres[:kept], rows[:kept], stiffness[:kept], grey[0, :kept], grey[1, :kept], axes)
 
 
 def compare(patches: Patches, other: Volume, frames: np.ndarray) -> Comparison:

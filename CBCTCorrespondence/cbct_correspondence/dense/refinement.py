@@ -1,6 +1,7 @@
 """From one matrix to the whole mapping: first all bone together, then each segment on its own."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -30,6 +31,13 @@ def coarse_motion(reference: Region, target: Region, matrix: np.ndarray) -> Moti
     """A deformation good to a few millimetres: enough to judge a pose by."""
     matrix = fit_linear(reference.patches(4, 2), target.pyramid[4], matrix, 5, 3.0)
     return _fit(reference, target, Motion.linear(matrix), *_COARSE)
+
+
+def cut_ahead(wholes: Sequence[Region], segments: Sequence[Region]) -> None:
+    """Cut the patches that `refine` will need, while a core is free."""
+    for regions, stages in ((wholes, _FINE[1:]), (segments, (_PART_MIDDLE, _PART_FINE))):
+        for region, stage in product(regions, stages):
+            region.patches(stage.level, stage.stride)
 
 
 def refine(reference: Region, segments: Sequence[Region], target: Region, coarse: Motion, locate: Locator) -> Mapping:

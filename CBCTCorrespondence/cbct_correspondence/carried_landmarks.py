@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from . import Correspondence
 
 _EDGE = 2.0  # voxels beyond the reference's edge within which a landmark still counts as on it
-_UNMOVED = 0.05  # mm
+UNMOVED = 0.05  # mm within which a point that the user gives back is still ours
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ def apply_corrections(
     for key, is_placed in zip(corrections.keys, placed, strict=True):
         if is_placed and key not in known:
             raise InputError(f"the corrected point {key[1]!r} is not among the reference's landmarks")
-    unmoved = np.linalg.norm(wanted - _positions(before, corrections.keys), axis=1) < _UNMOVED
+    unmoved = np.linalg.norm(wanted - _positions(before, corrections.keys), axis=1) < UNMOVED
     results, used = [], np.zeros(len(wanted), bool)
     for mapping, given in zip(correspondences, sets, strict=True):
         starts = _positions(given or Landmarks([]), corrections.keys)

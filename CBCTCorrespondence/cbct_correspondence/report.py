@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .carried_landmarks import CarriedLandmarks
+from .carried_landmarks import UNMOVED, CarriedLandmarks
+from .files.landmarks import Landmarks
+from .files.markups_json import ControlPoint, control_point
 from .segments import Segment
 
 if TYPE_CHECKING:
@@ -47,6 +49,24 @@ def files_listed_in(folder: Path) -> list[str]:
         return [name for name in names if name in {entry.name for entry in folder.iterdir() if entry.is_file()}]
     except (OSError, ValueError, KeyError, TypeError):
         return []
+
+
+def without_untouched(edited: Landmarks, folder: Path) -> Landmarks:
+    """An edited result's points, with those unplaced that lie where the report in `folder` says that we put them.
+
+    They followed an earlier correction, so a new match alone would take them for the user's.
+    """
+    try:
+        entries = json.loads((folder / REPORT_NAME).read_bytes())["landmarks"]
+        ours = {entry["label"]: entry["position_lps"] for entry in entries if entry["status"] == "transferred"}
+    except (OSError, ValueError, KeyError, TypeError):
+        return edited
+
+    def checked(point: ControlPoint) -> ControlPoint:
+        now, before = point["position"], ours.get(point["label"])
+        return control_point(point["label"], None) if now and before and math.dist(now, before) < UNMOVED else point
+
+    return Landmarks([part | {"controlPoints": list(map(checked, part["controlPoints"]))} for part in edited.markups])
 
 
 def summary(report: Report) -> list[str]:

@@ -14,15 +14,18 @@ from .files.images import read_scan, write_image, write_transform
 from .files.labels import SEGMENTATION_SUFFIX, Labels, write_labels
 from .files.landmarks import Landmarks, read_landmarks, write_landmarks
 from .files.output import staged_folder
+from .files.seg_nrrd import write_segmentation
 from .grid import Grid
 from .progress import Progress, silent
 from .reference import Reference
-from .report import REPORT_NAME, Report, build_report, files_listed_in, write_report
+from .report import REPORT_NAME, Report, build_report, files_listed_in, without_untouched, write_report
+from .segments import Segment
 
 if TYPE_CHECKING:
     from . import Correspondence, Forest
 
-TRANSFORM_NAME, ERROR_MAP_NAME = "transform.h5", "expected_error.nrrd"
+TRANSFORM_NAME, ERROR_MAP_NAME, UNMATCHED_NAME = "transform.h5", "expected_error.nrrd", "no_counterpart.seg.nrrd"
+_UNMATCHED = {1: ("Only in the target", (1.0, 0.1, 0.8)), 2: ("Only in the reference", (0.0, 0.9, 1.0))}
 _MATCHING = 0.85  # of the job's time
 
 
@@ -43,6 +46,7 @@ def transfer_files(
     *,
     forest: "Forest | Path | None" = None,
     series: int | None = None,
+    scan: sitk.Image | None = None,
     corrections: Path | str | None = None,
     coordinates: str | None = None,
     replace: bool = False,
@@ -51,11 +55,12 @@ def transfer_files(
     """Carry the references' labels and landmarks to the scan at `target`, and write the results in `output`.
 
     A reference that serves several calls should be `prepared()`. `corrections` is a landmark file on the target.
+    `scan` is the target's image, if that has been read already.
     """
-    progress("Reading the target", 0.0)
-    scan, constraints = read_scan(target, series), None
+    progress("Reading the scans", 0.0)
+    scan, constraints = read_scan(target, series) if scan is None else scan, None
     if corrections:
-        constraints = read_landmarks(corrections, coordinates)
+        constraints = without_untouched(read_landmarks(corrections, coordinates), Path(corrections).parent)
         with naming(corrections):
             if not any(reference.landmarks for reference in references):
                 raise InputError("corrections need the reference's landmarks, which they are paired with by label")
@@ -94,14 +99,20 @@ def transfer(
 
 
 def write_transfer(result: Transfer, folder: Path) -> None:
-    """Write a transfer's files in a staged folder. The transform and the error map are the first reference's."""
+    """Write a transfer's files in a staged folder. The transform and the two maps are the first reference's."""
+    from .compute import together
+
     first, before = result.correspondences[0], set(folder.iterdir())
     if result.labels:
         write_labels(result.labels, first.target_grid, folder / f"labels{result.labels.suffix_on(first.target_grid)}")
     if result.landmarks:
         write_landmarks(result.landmarks, folder / f"landmarks{result.landmarks.suffix}")
-    write_transform(first.to_transform(), folder / TRANSFORM_NAME)
-    write_image(first.error_map(), folder / ERROR_MAP_NAME)
+    transform, unmatched, errors = together(first.to_transform, first.no_counterpart, first.error_map)
+    write_transform(transform, folder / TRANSFORM_NAME)
+    write_image(errors, folder / ERROR_MAP_NAME)
+    marks, grid = sitk.GetArrayViewFromImage(unmatched), Grid.of(unmatched)
+    kinds = [Segment(marks == value, grid, name, value, color) for value, (name, color) in _UNMATCHED.items()]
+    write_segmentation(kinds, grid, folder / UNMATCHED_NAME)
     files = sorted(path.name for path in set(folder.iterdir()) - before)
     write_report(result.report | {"files": files}, folder / REPORT_NAME)
 
@@ -109,7 +120,7 @@ def write_transfer(result: Transfer, folder: Path) -> None:
 def result_names(references: Sequence[Reference], target: Grid) -> list[str]:
     labels = [f"labels{reference.labels.suffix_on(target)}" for reference in references if reference.labels]
     landmarks = [f"landmarks{reference.landmarks.suffix}" for reference in references if reference.landmarks]
-    return [*labels[:1], *landmarks[:1], TRANSFORM_NAME, ERROR_MAP_NAME, REPORT_NAME]
+    return [*labels[:1], *landmarks[:1], TRANSFORM_NAME, ERROR_MAP_NAME, UNMATCHED_NAME, REPORT_NAME]
 
 
 def _check_segments_pair_up(references: Sequence[Reference]) -> None:

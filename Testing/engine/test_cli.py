@@ -57,7 +57,7 @@ def test_a_transfer_writes_what_the_library_gives(heads):
     out = Path("résultats/患者 1")
     report = transfer("--labels labels.nii.gz --landmarks landmarks.mrk.json", output=out)
     names = ["expected_error.nrrd", "labels.nii.gz", "landmarks.mrk.json", "report.json", "transform.h5"]
-    assert sorted(path.name for path in out.iterdir()) == names
+    assert {path.name for path in out.iterdir()} == {*names, "no_counterpart.seg.nrrd"}
 
     scans = read_scan("reference.nii.gz"), read_scan("target.nii.gz")
     expected = cbct_correspondence.match(*scans, labels=reference.labels)
@@ -148,6 +148,21 @@ def test_an_edited_result_corrects_the_moved_point_and_its_neighbour(heads):
     assert [entry["label"] for entry in report["landmarks"] if entry["status"] == "corrected"] == ["Me"]
     np.testing.assert_allclose(second["Me"] - first["Me"], (3, 0, 0), atol=0.1)
     assert second["Beside"][0] - first["Beside"][0] > 1
+
+    write_landmarks(Landmarks.of(second | {"N": second["N"] + (0, 0, 2)}), Path("second/again.mrk.json"))
+    report = transfer("--landmarks points.csv --corrections second/again.mrk.json", output="third")
+    assert {entry["label"] for entry in report["landmarks"] if entry["status"] == "corrected"} == {"Me", "N"}
+
+
+def test_metal_that_only_the_target_has_is_marked(heads):
+    grid, voxels = Grid.of(heads[1].image), sitk.GetArrayFromImage(heads[1].image)
+    place = heads[1].landmarks["Pog"] + (0, -6, 0)
+    voxels[grid.box_around(place, 2)] = voxels.max()
+    write_image(grid.image(voxels), "target.nii.gz")
+    transfer("")
+    marked = read_labels("out/no_counterpart.seg.nrrd").segments[0]
+    assert marked.name == "Only in the target"
+    assert np.linalg.norm(marked.grid.points()[marked.mask] - place, axis=1).min() < 2
 
 
 def test_replacing_a_result_removes_all_of_the_earlier_one_and_nothing_else(capsys):

@@ -44,8 +44,8 @@ class Baseline:
         return cls(scan, segments, points, frozenset(points), found).with_points(points_of(first.landmarks))
 
     def with_points(self, own: Mapping[str, np.ndarray]) -> Self:
-        names = Names(self.points)
-        paired = {names.find(name) or name: point for name, point in placed(own).items()}
+        partners = Names(self.points).partners(own)
+        paired = {partners.get(name, name): point for name, point in placed(own).items()}
         return replace(self, points=self.points | paired, from_template=self.from_template - set(paired))
 
     def region(self, name: Path | str) -> Segment:

@@ -14,7 +14,7 @@ from .steadying import steadied
 
 PLACING_ERROR = 0.5
 """What is assumed of a point that the user placed, in units of the scale."""
-_UNMOVED = 0.01
+_UNMOVED = 0.002  # Only what files round away: a point of the user's may be very near ours.
 _STATUSES = {"outside the reference": "outside the first scan", "outside the target": "outside the later scan"}
 
 
@@ -54,15 +54,17 @@ def follow_points(
 ) -> tuple[FollowedPoints, list[str]]:
     """The user's `own` later points replace the transferred ones. Also gives their names that pair with none."""
     correspondence, scale = pair.correspondence, pair.scale
-    names, landmarks, own = list(first), landmarks_of(first), placed(own)
+    names, landmarks, partners, own = list(first), landmarks_of(first), Names(first).partners(own), placed(own)
     check_landmarks_lie_on(landmarks, correspondence.reference_grid, "first scan")
     check_landmarks_lie_on(landmarks_of(own), correspondence.target_grid, "later scan")
     carried = carry_landmarks([correspondence], [landmarks])
-    later, errors = steadied(pair, landmarks.positions, carried.landmarks.positions), carried.expected_errors.copy()
+    later = steadied(pair, landmarks.positions, arrivals := carried.landmarks.positions)
+    # Where the field and the surroundings disagree, either may be right: the bone may have grown there.
+    errors = np.hypot(carried.expected_errors, np.linalg.norm(later - arrivals, axis=1) / 2)
     sources = [_STATUSES.get(status, status) for status in carried.statuses]
-    rows, known, unpaired = {name: row for row, name in enumerate(names)}, Names(names), []
+    rows, unpaired = {name: row for row, name in enumerate(names)}, []
     for name, point in own.items():
-        if (partner := known.find(name)) is None:
+        if (partner := partners.get(name)) is None:
             unpaired.append(name)
         # Users edit a result and give all of it back: a point that lies where we put it is still ours.
         elif not np.linalg.norm(point - later[rows[partner]]) < _UNMOVED * scale:

@@ -115,6 +115,8 @@ def read_measurements(path: Path | str) -> list[Measurement]:
                     raise InputError("has no name")
                 kind = kinds.get(plain(cells["kind"]), cells["kind"])
                 measurements.append(Measurement(cells["name"], kind, points, cells.get("plane", "")))
+        if not measurements:
+            raise InputError("lists no measurements below its header")
         with_standard(measurements)
     return measurements
 

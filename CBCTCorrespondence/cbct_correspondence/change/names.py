@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -34,7 +34,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)  # by Wi
 
 def plain(name: str) -> str:
     """A name without its letter case and separators. Primes stay: N' is soft tissue, and N is bone."""
-    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name)).casefold()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 class Names:
@@ -51,6 +51,14 @@ class Names:
             return name
         alike = self._spelt.get(self._key(name), [])
         return alike[0] if len(alike) == 1 else None
+
+    def partners(self, names: Collection[str]) -> dict[str, str]:
+        """What each of `names` stands for here, one to one: beside N, n is another landmark and no other spelling."""
+        theirs = Names(names)
+        found = {name: self.find(name) for name in names}
+        return {
+            name: partner for name, partner in found.items() if partner is not None and theirs.find(partner) == name
+        }
 
     @staticmethod
     def _key(name: str) -> str:

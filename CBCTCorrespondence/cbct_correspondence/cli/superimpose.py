@@ -28,7 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     with progress_bar(announce_compiling=True) as progress:
         given = visits.read_visits(arguments, [arguments.region], progress)
-        kind = image_suffix(arguments.target).replace(".nhdr", ".nrrd").replace(".mhd", ".mha") or ".nrrd"
+        # Packing a noisy scan takes longer than aligning it, and saves little.
+        kind = ".nii" if image_suffix(arguments.target).startswith(".nii") else ".nrrd"
         files = [_ALIGNED + suffix_that_holds(given.first_grid, kind), TRANSFORM_NAME]
         names = [*sorted({*files, *files_listed_in(arguments.output)}), REPORT_NAME]
         with staged_folder(arguments.output, replace=arguments.replace, inputs=given.sources, names=names) as stage:
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
             progress("Superimposing", 0.4)
             found = baseline.superimposition(later, baseline.region(arguments.region), arguments.forest)
             progress("Writing the results", 0.6)
-            write_image(found.aligned(given.later), stage / files[0])
+            write_image(found.aligned(given.later), stage / files[0], compress=False)
             write_transform(found.to_transform(), stage / TRANSFORM_NAME)
             report = {"version": VERSION, **found.summary(), "reference_to_target_lps": found.matrix.tolist()}
             write_report(report | {"files": files}, stage / REPORT_NAME)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from . import options
+from .scans import read_scans
 from .terminal import progress_bar
 
 if TYPE_CHECKING:
@@ -34,25 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..reference import read_reference
     from ..report import summary
     from ..transfer_job import transfer_files
 
     with progress_bar(announce_compiling=True) as progress:
-        progress("Reading the reference", 0.0)
-        first = read_reference(
-            arguments.reference,
-            arguments.labels,
-            arguments.landmarks,
-            series=arguments.reference_series,
-            coordinates=arguments.coordinates,
-        )
+        progress("Reading the scans", 0.0)
+        first, target = read_scans(arguments)
         result = transfer_files(
             [first, *(_further_reference(paths, arguments.coordinates) for paths in arguments.also)],
             arguments.target,
             arguments.output,
             forest=arguments.forest,
-            series=arguments.target_series,
+            scan=target,
             corrections=arguments.corrections,
             coordinates=arguments.coordinates,
             replace=arguments.replace,
@@ -61,6 +55,8 @@ def run(arguments: argparse.Namespace) -> None:
     print(*summary(result.report), sep="\n")
     if result.labels and result.labels.suffix_on(result.correspondences[0].target_grid) != result.labels.suffix:
         print(f"The labels are in labels.nrrd, since {result.labels.suffix} cannot hold the target's grid.")
+    if arguments.also:
+        print("The transform and the two maps are the first reference's alone; only labels and landmarks are fused.")
     print(f"The results are in {arguments.output}")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..progress import Progress
+from .scans import read_scans
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -62,21 +63,22 @@ class Visits:
     def prepared(self, forest: Path | None) -> tuple["Baseline", "PreparedScan"]:
         from .. import prepare
         from ..change.baseline import Baseline
+        from ..compute import together
         from ..files.faults import naming
 
-        baseline = Baseline.of(self.first, self.template, forest)
-        with naming(self.sources[0]):
-            return baseline, prepare(self.later)
+        def later() -> "PreparedScan":
+            with naming(self.sources[0]):
+                return prepare(self.later)
+
+        baseline, scan = together(lambda: Baseline.of(self.first, self.template, forest), later)
+        return baseline, scan
 
 
 def read_visits(arguments: argparse.Namespace, regions: Sequence[str], progress: Progress) -> Visits:
-    from concurrent.futures import ThreadPoolExecutor
-
     import SimpleITK as sitk
 
     from ..change.regions import find_region, is_region_file
     from ..files.faults import naming
-    from ..files.images import read_scan
     from ..files.template import open_template
     from ..grid import Grid
     from ..reference import read_reference
@@ -87,15 +89,7 @@ def read_visits(arguments: argparse.Namespace, regions: Sequence[str], progress:
     if arguments.template:
         open_template(arguments.template)
         template = read_reference(arguments.template)
-    with ThreadPoolExecutor(1) as pool:
-        later = pool.submit(read_scan, arguments.target, arguments.target_series)
-        first = read_reference(
-            arguments.reference,
-            arguments.labels,
-            arguments.landmarks,
-            series=arguments.reference_series,
-            coordinates=arguments.coordinates,
-        )
+    first, later = read_scans(arguments)
     assert isinstance(first.scan, sitk.Image)
     sources = [arguments.target, *first.sources, *(template.sources if template else ())]
     for region in regions:
@@ -104,4 +98,4 @@ def read_visits(arguments: argparse.Namespace, regions: Sequence[str], progress:
             sources.append(Path(region))
             with naming(region):
                 check_segments_lie_on([found], Grid.of(first.scan))
-    return Visits(first, Grid.of(first.scan), later.result(), template, sources)
+    return Visits(first, Grid.of(first.scan), later, template, sources)

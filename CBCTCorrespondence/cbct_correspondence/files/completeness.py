@@ -7,6 +7,7 @@ import gzip
 import math
 import os
 import re
+import struct
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -36,14 +37,16 @@ def check_length(path: Path, promised: int) -> None:
         raise InputError("is cut off: it is shorter than its header says")
 
 
-def check_unpacked(path: Path, promised: int) -> None:
-    """Refuse a compressed file that ends early or fails its checksum."""
+def check_unpacked(path: Path, promised: int, image: sitk.Image) -> None:
+    """Refuse a compressed file that ends early or fails its checksum. `image` is what ITK made of it."""
     if path.suffix.lower() in (".mha", ".mhd"):
         _check_metaimage(path)
     if not promised or not _is_packed(path):
         return
     length = 0
     try:
+        if _checksum_fits(path, promised, image):
+            return
         with gzip.open(path) as stream:
             while length <= 2 * promised and (block := stream.read(1 << 22)):
                 length += len(block)
@@ -51,6 +54,17 @@ def check_unpacked(path: Path, promised: int) -> None:
         length = 0
     if length < promised:
         raise InputError("is cut off or damaged: it does not unpack to what its header says")
+
+
+def _checksum_fits(path: Path, promised: int, image: sitk.Image) -> bool:
+    """Saves unpacking twice: unless ITK rescaled or swapped them, the voxels that it read give the file's checksum."""
+    voxels = sitk.GetArrayViewFromImage(image)
+    if voxels.nbytes > promised:
+        return False
+    with path.open("rb") as file, gzip.open(file) as stream:
+        header = stream.read(min(promised - voxels.nbytes, 1 << 20))
+        file.seek(-8, os.SEEK_END)
+        return file.read() == struct.pack("<II", zlib.crc32(voxels.data, zlib.crc32(header)), promised % 2**32)
 
 
 def _check_metaimage(path: Path) -> None:

@@ -1,5 +1,6 @@
 """The geometry in one DICOM file's header. pydicom reads it, as SimpleITK hides where each frame lies."""
 
+import threading
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..errors import InputError
 from ..limits import MAX_VOXELS, check_limit
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_warning_filters = threading.Lock()  # All threads share them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ def looks_like_dicom(path: Path) -> bool:
 
 def read_dicom_header(path: Path) -> DicomImage | list[set[str]] | None:
     """An image; the instances of each series if the file is a DICOMDIR; None for any other object."""
-    with warnings.catch_warnings(action="ignore"):  # They quote the values that they dislike.
+    with _warning_filters, warnings.catch_warnings(action="ignore"):  # They quote the values that they dislike.
         try:
             dataset = pydicom.dcmread(path, defer_size=4096, force=True)
             if "DirectoryRecordSequence" in dataset:

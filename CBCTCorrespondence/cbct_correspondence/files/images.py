@@ -3,7 +3,6 @@
 import errno
 import math
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -94,11 +93,10 @@ def read_header(path: Path) -> sitk.ImageFileReader:
 
 def read_voxels(header: sitk.ImageFileReader) -> sitk.Image:
     """The image behind a header from `read_header`."""
-    with ThreadPoolExecutor(1) as pool, itk_failure_means("is cut off or damaged: its voxels cannot all be read"):
-        unpacking = pool.submit(check_unpacked, Path(header.GetFileName()), promised_bytes(header))
-        with decimal_points(), unmistakable_name(header):
-            image = header.Execute()
-        unpacking.result()
+    cut_off = "is cut off or damaged: its voxels cannot all be read"
+    with itk_failure_means(cut_off), decimal_points(), unmistakable_name(header):
+        image = header.Execute()
+    check_unpacked(Path(header.GetFileName()), promised_bytes(header), image)
     return image
 
 
@@ -109,7 +107,7 @@ def suffix_that_holds(grid: Grid, suffix: str) -> str:
     return ".nrrd" if (kind == "GIPL" and turned) or (kind == "NIfTI" and _is_sheared(axes)) else suffix
 
 
-def write_image(image: sitk.Image, path: Path | str) -> None:
+def write_image(image: sitk.Image, path: Path | str, compress: bool = True) -> None:
     """Write an image and read it back, since several of ITK's writers say nothing of a full disk."""
     path, suffix = Path(path), image_suffix(path)
     if not suffix or suffix_that_holds(Grid.of(image), suffix) != suffix:
@@ -117,7 +115,7 @@ def write_image(image: sitk.Image, path: Path | str) -> None:
     name = itk_path(path)
     try:
         with decimal_points():
-            sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
+            sitk.WriteImage(image, name, useCompression=compress, compressionLevel=1)
         read_voxels(read_header(path))
     except (RuntimeError, InputError):
         raise _not_written(path) from None

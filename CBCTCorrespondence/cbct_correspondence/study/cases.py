@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..files.dicom_header import looks_like_dicom
 from ..files.faults import naming
 from ..files.images import image_suffix
-from ..files.spreadsheet import find_sheet
+from ..files.spreadsheet import find_sheet, parse_number
 from ..limits import check_limit
 
 MAX_CASES = 100_000
@@ -69,9 +69,14 @@ def entries_in_table(path: Path) -> list[Entry]:
                 raise InputError(f"the columns {alike[0]!r} and {alike[1]!r} mean the same; rename one of them")
         entries = []
         for line, row in sheet.rows:
-            entries.append({column: cell for column, cell in zip(columns, row, strict=True) if column})
-            if any(cell and not cell.isdecimal() for column, cell in entries[-1].items() if column.endswith("series")):
-                raise InputError(f"line {line}: a series is a whole number")
+            entry = {column: cell for column, cell in zip(columns, row, strict=True) if column}
+            if plain(row[0]) in ("total", "sum") and not (entry.get("target") or entry.get(LATER)):
+                continue
+            for column in (column for column, cell in entry.items() if cell and column.endswith("series")):
+                if not (number := parse_number(entry[column], line)).is_integer():
+                    raise InputError(f"line {line}: a series is a whole number, unlike {entry[column]!r}")
+                entry[column] = str(int(number))
+            entries.append(entry)
         if not entries:
             raise InputError("lists no cases below its header")
         check_limit(len(entries), MAX_CASES, "cases")

@@ -81,6 +81,7 @@ class Task:
     forest_key: str
     template_key: str
     reference_key: str
+    first_scan_key: str  # Without what lies on it
     scans_key: str  # A review holds for as long as this stays.
     inputs_key: str  # A result holds for as long as this and the corrections stay.
 
@@ -101,7 +102,8 @@ class Digests:
         common = replace(settings, template=template, forest=self._of(settings.forest))
         # A landmark corrected on a target stays right whatever the reference is.
         scans = [(item.scan, item.series) for item in ((first, later) if settings.job == CHANGE else (later,))]
-        keys = common.forest, repr(template), repr(first), scans, [__version__, asdict(unnamed), asdict(common)]
+        inputs = [__version__, asdict(unnamed), asdict(common)]
+        keys = common.forest, repr(template), repr(first), (first.scan, first.series), scans, inputs
         return Task(case, settings, *map(digest_of, keys))
 
     def _of(self, name: str) -> str:

@@ -72,12 +72,12 @@ def _moved(outcome: Outcome, role: str, given: Mapping[str, ArrayLike]) -> Posit
     if role not in outcome.record.points:
         raise InputError("a transfer is corrected on its target, not on its reference")
     delivered, moved = outcome.record.points[role], Positions()
-    names = Names(delivered)
+    partners = Names(delivered).partners(given)
     for label, position in given.items():
         point = np.asarray(position, float)
         if not np.isfinite(point).all():
             continue
-        if (name := names.find(label)) is None:
+        if (name := partners.get(label)) is None:
             raise InputError(f"the corrected point {label!r} is not among the landmarks of {outcome.case.name}")
         if (ours := delivered[name]) is None or np.linalg.norm(point - ours) > _UNMOVED:
             moved[name] = point.tolist()

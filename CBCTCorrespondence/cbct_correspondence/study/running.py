@@ -1,6 +1,7 @@
 """Running a study, from its start or from where it stopped."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from dataclasses import replace as changed
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -89,7 +90,9 @@ def run_study(
         folder, [*OVERVIEW_NAMES, *(() if resumed else [CASES])], replace=bool(resumed) or replace, inputs=inputs
     )
 
-    plan, jobs = _survey(planned, settings, folder, replace, progress)
+    plan, tasks = _survey(planned, settings, progress)
+    _check_drawn_on_one_scan([labels, landmarks, *filter(is_region_file, regions)], tasks)
+    jobs = _left_to_do(tasks, folder, replace)
     workshop = Workshop()
     if jobs:
         progress("Preparing the reference", 0.02)
@@ -134,31 +137,45 @@ def attempt(workshop: "Workshop", job: Job, folder: Path, progress: Progress = s
     return ""
 
 
-def _survey(
-    cases: Sequence[Case], settings: Settings, folder: Path, replace: bool, progress: Progress
-) -> tuple[dict[str, Planned], list[Job]]:
-    """The plan, and what is left to do, with the cases of one reference together."""
-    digests, plan, jobs = Digests(), {}, []
+def _survey(cases: Sequence[Case], settings: Settings, progress: Progress) -> tuple[dict[str, Planned], list[Task]]:
+    """The plan, and the cases whose files can be read."""
+    digests, plan, tasks = Digests(), {}, []
     for done, case in enumerate(cases):
         progress("Looking at the files", 0.02 * done / len(cases))
         try:
-            task = digests.task(case, settings)
+            tasks.append(task := digests.task(case, settings))
+            plan[case.name] = Planned(case, task.scans_key, task.inputs_key)
         except InputError as error:
             plan[case.name] = Planned(case, failure=str(error))
-            continue
-        plan[case.name] = Planned(case, task.scans_key, task.inputs_key)
-        record = read_record(folder / CASES / case.name)
-        corrections = read_review(folder, case.name, task.scans_key).corrections
+    if not tasks:
+        raise InputError(f"no case can be read; the first: {plan[cases[0].name].failure}")
+    return plan, tasks
+
+
+def _left_to_do(tasks: Sequence[Task], folder: Path, replace: bool) -> list[Job]:
+    """With the cases of one reference together."""
+    jobs = []
+    for task in tasks:
+        record = read_record(place := folder / CASES / task.case.name)
+        corrections = read_review(folder, task.case.name, task.scans_key).corrections
         if record and record.inputs_key != task.inputs_key and not replace:
             raise InputError(
-                f"{folder / CASES / case.name}: was made from other files or settings; "
-                "choose another output, or ask for --replace"
+                f"{place}: was made from other files or settings; choose another output, or ask for --replace"
             )
         if not (record and is_current(record, task.inputs_key, corrections)):
             jobs.append((task, corrections))
-    if all(item.failure for item in plan.values()):
-        raise InputError(f"no case can be read; the first: {plan[cases[0].name].failure}")
-    return plan, sorted(jobs, key=lambda job: job[0].reference_key)
+    return sorted(jobs, key=lambda job: job[0].reference_key)
+
+
+def _check_drawn_on_one_scan(files: Sequence[Location | None], tasks: Sequence[Task]) -> None:
+    """Scans from one scanner share their coordinates, so another patient's labels would seem to lie on them."""
+    for path in map(absolute, filter(None, files)):
+        users = [task for task in tasks if path in (*astuple(task.case.reference), *task.case.regions)]
+        if len({task.first_scan_key for task in users}) > 1:
+            raise InputError(
+                f"{path}: cannot lie on several different first scans; "
+                "give each its own in a column of the CSV, or give a template and name its segments as regions"
+            )
 
 
 def _check_what_is_shared(workshop: "Workshop", task: Task, has_reference: bool, regions: Sequence[str]) -> None:

@@ -1,6 +1,6 @@
 """Doing one case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,7 +76,7 @@ class Workshop:
         self, task: Task, target: sitk.Image, forest: Forest, corrections: Corrections, stage: Path, progress: Progress
     ) -> Record:
         reference = self.reference(task)
-        own = _as_constraints(reference.landmarks, _own_points(task, corrections))
+        own = _as_constraints(reference.landmarks, _own_points(task, corrections, points_of(reference.landmarks)))
         name = task.case.target.scan
         result = transfer([reference], target, forest=forest, corrections=own, name=name, progress=progress)
         write_transfer(result, stage)
@@ -105,7 +105,7 @@ class Workshop:
             [baseline.region(name) for name in case.regions]
             or [segment for segment in baseline.segments if segment.mask.any()],
             forest,
-            later_landmarks=_own_points(task, corrections),
+            later_landmarks=_own_points(task, corrections, baseline.points),
             orientation=read_orientation(case.orientation) if case.orientation else planes,
             measurements=settings.measurements,
             progress=progress,
@@ -130,24 +130,24 @@ class Workshop:
         return self._held[role][1]
 
 
-def _own_points(task: Task, corrections: Corrections) -> Points:
-    """The user's points on the target: those of the case's own file, and over them the review's."""
+def _own_points(task: Task, corrections: Corrections, names: Collection[str]) -> Points:
+    """The user's points on the target, spelt as in `names`: the case's own file, and over it the review's."""
     path = task.case.target.landmarks
-    own = placed(points_of(read_landmarks(path, task.settings.coordinates))) if path else {}
-    corrected = _restored(corrections.get("target", {}))
-    names = Names(corrected)
-    return {name: point for name, point in own.items() if not names.find(name)} | corrected
+    own = points_of(read_landmarks(path, task.settings.coordinates)) if path else {}
+    partners = Names(names).partners(own)
+    spelt = {partners.get(name, name): point for name, point in placed(own).items()}
+    return spelt | _restored(corrections.get("target", {}))
 
 
 def _as_constraints(landmarks: Landmarks | None, own: Points) -> Landmarks | None:
     """With the reference's labels in its order, so that repeated ones pair as they should."""
     if not own:
         return None
-    names, given = list(points_of(landmarks)), Names(own)
-    if not landmarks or not any(map(given.find, names)):
+    names = points_of(landmarks)
+    if not landmarks or not names.keys() & own.keys():
         raise InputError("none of the target's own landmarks is named as one of the reference's")
     labels = [label for kind, label, _ in landmarks.keys if kind == "Fiducial"]
-    positions = [own.get(given.find(name) or "") for name in names]
+    positions = map(own.get, names)
     return Landmarks([point_list([control_point(*pair) for pair in zip(labels, positions, strict=True)])])
 
 

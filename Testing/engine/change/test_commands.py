@@ -67,7 +67,7 @@ def test_superimpose_writes_the_aligned_scan_and_a_transform_to_the_target(coars
     point = coarse_patient.points["ANS"]
     moved = sitk.ReadTransform("aligned/transform.tfm").TransformPoint(point)
     np.testing.assert_allclose(moved, apply_affine(head, point), atol=0.3)
-    aligned, first = (sitk.GetArrayFromImage(sitk.ReadImage(name)) for name in ("aligned/aligned.nii.gz", "first.nrrd"))
+    aligned, first = (sitk.GetArrayFromImage(sitk.ReadImage(name)) for name in ("aligned/aligned.nii", "first.nrrd"))
     assert np.corrcoef(aligned[40:80].ravel(), first[40:80].ravel())[0, 1] > 0.95
 
 

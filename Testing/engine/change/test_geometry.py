@@ -5,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 from cbct_correspondence.change.frame import PlaneLandmarks, frame_of, read_orientation
 from cbct_correspondence.change.measurements import Measurement, read_measurements, take_measurements, with_standard
-from cbct_correspondence.change.names import distinct, file_names
+from cbct_correspondence.change.names import Names, distinct, file_names
 from cbct_correspondence.errors import InputError
 from cbct_correspondence.grid import affine, apply_affine
 from scipy.spatial.transform import Rotation
@@ -131,6 +131,12 @@ def test_a_faulty_measurement_is_named(tmp_path, row, cause):
     (tmp_path / "m.csv").write_text(f"name,kind,point 1,point 2,plane\n{row}\n")
     with pytest.raises(InputError, match=rf"m\.csv: .*{cause}"):
         read_measurements(tmp_path / "m.csv")
+
+
+def test_soft_tissue_nasion_does_not_pass_for_a_spelling_of_the_bony_one():
+    assert Names(["N", "Pog"]).partners(["N", "n", "pog"]) == {"N": "N", "pog": "Pog"}
+    assert Names(["N", "n"]).partners(["N"]) == {"N": "N"}
+    assert Names(["N"]).partners(["n", "Nasion"]) == {}
 
 
 def test_names_stay_apart_and_cannot_leave_their_folder():

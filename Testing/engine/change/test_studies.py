@@ -40,7 +40,7 @@ def inputs(coarse_patient, poses, tmp_path_factory):
     write_image(patient.later(poses["a"], patient.motion(shift=(0, -4, 0))), folder / "scans/a.nrrd")
     write_image(patient.later(poses["b"]), folder / "scans/b.nrrd")
     save_template(folder / "template", patient.first, patient.segments, {"Points": Landmarks.of(patient.points)})
-    rows = "Our study;;;\n\nPatient;Age;First scan;Later Scan\n=P/1;14;scans\\b.nrrd;scans/a.nrrd\n;;;\n"
+    rows = "Our study;;;\n\nPatient;Age;First scan;Later Scan\n=P/1;14;scans\\b.nrrd;scans/a.nrrd\nTotal;14;;\n"
     (folder / "patients.csv").write_text(rows, encoding="utf-8-sig")
     return folder
 
@@ -112,12 +112,14 @@ def test_doubtful_cases_come_first():
         ("first.nrrd header.csv", "lists no cases"),
         ("patients.csv", "needs a stable region"),
         ("template patients.csv --region Skull", "the segments are Mandible, Maxilla"),
+        ("two.csv --labels jaws.seg.nrrd", "cannot lie on several different first scans"),
         ("points.mrk.json scans", "points.mrk.json: "),
     ],
 )
 def test_a_study_that_cannot_work_does_not_start(capsys, arguments, cause):
     Path("empty").mkdir()
     Path("header.csv").write_text("target\n")
+    Path("two.csv").write_text("reference,target\nfirst.nrrd,scans/a.nrrd\nscans/b.nrrd,scans/a.nrrd\n")
     assert run(f"batch {arguments} --output out") == 1
     assert cause in capsys.readouterr().err
     assert not Path("out").exists()

@@ -15,29 +15,30 @@ from .motion import Motion
 # Scores of right alignments between different people began at 0.51; those of unrelated pairs ended at 0.46.
 REFUSED_BELOW, SURE_FROM = 0.48, 0.57
 _FLUKE = 60.0  # So many patches can be bent into full agreement by chance.
+_PARTIAL = 0.15  # Two scans that both stick out have more ways to agree by chance than one inside the other.
 _APART = 20.0  # Two alignments are rivals if they differ by this much, in units of the scale.
 _RIVAL_MARGIN = 0.06
-_SYMMETRIC_FROM = 0.85
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """A coarse motion, how well the scans agree under it, and whether a quite different one does about as well."""
+    """A coarse motion, and how well the scans agree under it."""
 
     motion: Motion
     score: float
-    contested: bool = False
 
 
 def align(reference: Region, target: Region, rounds: Iterable[list[np.ndarray]]) -> Alignment:
     """Test each round of proposed matrices until one is convincing."""
-    patches = reference.patches(2, 2)
+    patches, theirs = reference.patches(2, 2), target.patches(4, 2).centres
 
     def tested(matrix: np.ndarray) -> Alignment:
         motion = coarse_motion(reference, target, matrix)
         # Judged at a finer level than was fitted, which a wrong pose cannot have been bent to.
         correlation, overlap = agreement(patches, target.pyramid[2], motion)
-        return Alignment(motion, correlation - _FLUKE / (1 + overlap * len(patches)))
+        covered = np.isfinite(reference.pyramid[4].at(motion.backward(theirs))).mean() if len(theirs) else 0
+        doubt = _FLUKE / (1 + overlap * len(patches)) + _PARTIAL * (1 - max(overlap, covered))
+        return Alignment(motion, correlation - doubt)
 
     found: list[Alignment] = []
     for matrices in rounds:
@@ -55,6 +56,6 @@ def align(reference: Region, target: Region, rounds: Iterable[list[np.ndarray]])
         > _APART * target.pyramid.scale * shown.sum()
         for other in found[1:]
     )
-    if contested and best.score > _SYMMETRIC_FROM:
-        raise NoCommonAnatomyError("the scans fit equally in several poses, as a test object does and anatomy does not")
-    return Alignment(best.motion, best.score, contested)
+    if contested:
+        raise NoCommonAnatomyError("the scans have no anatomy in common: they fit equally in quite different poses")
+    return best

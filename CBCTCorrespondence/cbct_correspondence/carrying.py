@@ -1,15 +1,16 @@
 """Resampling a segment onto another grid through a mapping."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from .compute import inline, kernel, over_range
-from .grid import Grid
+from .grid import Grid, meeting
 from .interpolation import F32, value_at, within
-from .segments import Segment
+from .segments import Segment, box_on
 
 PointMap = Callable[[np.ndarray], np.ndarray]
 
@@ -86,6 +87,26 @@ def carry(segment: Segment, route: Route, onto: Grid) -> tuple[np.ndarray, Grid]
     if pullback is None:
         return cropped(np.zeros((0, 0, 0), bool), onto)
     return cropped(pullback.sample(Stencil.of(segment)) > 127, pullback.grid)
+
+
+def kept_apart(sources: Sequence[Segment], carried: Sequence[Segment], onto: Grid) -> list[Segment]:
+    """Segments that did not overlap before they were carried do not now. As in a label image, the later one wins."""
+    kept, boxes = list(carried), [box_on(onto, segment) for segment in carried]
+    for first, second in combinations(range(len(kept)), 2):
+        if common := meeting(boxes[first], boxes[second]):
+            covered = kept[second].mask[common[1]]
+            if np.any(kept[first].mask[common[0]] & covered) and not _overlap(sources[first], sources[second]):
+                mask = kept[first].mask.copy()
+                mask[common[0]] &= ~covered
+                kept[first] = replace(kept[first], mask=mask)
+    return kept
+
+
+def _overlap(one: Segment, other: Segment) -> bool:
+    small, large = sorted((one, other), key=lambda segment: np.count_nonzero(segment.mask) * segment.grid.voxel_volume)
+    points = sample_points(small)
+    voxels = np.rint(large.grid.index(points[large.grid.contains(points)])).astype(int).clip(0, large.grid.size - 1)
+    return bool(large.mask[tuple(voxels.T[::-1])].any())
 
 
 def _blocks(segment: Segment, side: float) -> tuple[np.ndarray, Grid]:

@@ -95,8 +95,6 @@ def _bends(motion: Motion, points: np.ndarray, scale: float) -> np.ndarray:
 
 
 def _doubt(alignment: Alignment, mapping: Mapping, patches: Patches, seen: Comparison) -> str | None:
-    if alignment.contested:
-        return "The scans fit about equally well in another pose."
     if alignment.score < SURE_FROM:
         return "The scans agree only weakly: they may overlap too little or differ too much."
     weights, (owner, say) = seen.weights(patches) * (patches.contrast > NOISE), mapping.owners(patches.centres)

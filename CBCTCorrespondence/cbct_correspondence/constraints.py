@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial import KDTree
 
 from .confidence import Confidence
 from .grid import apply_affine
@@ -13,7 +13,7 @@ from .motion import Motion
 from .volume import Volume
 
 MAX_CORRECTIONS = 500
-_REACH = 12.0  # How far errors stay alike, in units of the scale
+_REACH = 5.0  # How far small errors stay alike, in units of the scale
 _PLACING_ERROR = 0.3
 
 
@@ -24,16 +24,18 @@ def constrained(
     check_limit(len(here), MAX_CORRECTIONS, "corrected landmarks")
     if not len(here):
         return mapping, confidence
-    # A correction that is large for its reach would fold the field.
-    reach = max(_REACH * mapping.scale, 1.5 * np.linalg.norm(there - mapping.forward(here), axis=1).max())
+    # A large error is shared more widely, and would fold the field if it were not.
+    reach = np.maximum(_REACH * mapping.scale, 1.5 * np.linalg.norm(there - mapping.forward(here), axis=1))
     owner = mapping.owners(here)[0]
     parts = tuple(
-        replace(part, motion=_through(part.motion, here[owner == number], there[owner == number], reach))
+        replace(
+            part, motion=_through(part.motion, here[owner == number], there[owner == number], reach[owner == number])
+        )
         for number, part in enumerate(mapping.parts)
     )
     errors = confidence.errors
-    nearest = cdist(errors.grid.points().reshape(-1, 3), here).min(1).reshape(errors.grid.shape)
-    unexplained = np.sqrt(1 - _likeness(np.maximum(nearest - errors.grid.spacing.min(), 0), reach / 2) ** 2)
+    nearest = KDTree(here).query(errors.grid.points())[0]
+    unexplained = np.sqrt(1 - _likeness(np.maximum(nearest - errors.grid.spacing.min(), 0), reach.min()) ** 2)
     lowered = np.minimum(errors.values, np.maximum(errors.values * unexplained, _PLACING_ERROR * mapping.scale))
     return (
         replace(mapping, shared=_through(mapping.shared, here, there, reach), parts=parts),
@@ -46,13 +48,16 @@ def _likeness(distance: np.ndarray, reach: float) -> np.ndarray:
     return (1 + np.sqrt(3) * distance / reach) * np.exp(-np.sqrt(3) * distance / reach)
 
 
-def _through(motion: Motion, here: np.ndarray, there: np.ndarray, reach: float) -> Motion:
+def _through(motion: Motion, here: np.ndarray, there: np.ndarray, reach: np.ndarray) -> Motion:
     if not len(here):
         return motion
     pull = np.linalg.inv(motion.matrix)
     misses = apply_affine(pull, there) - apply_affine(pull, motion.forward(here))
     nodes = motion.grid.points()
-    bumps = [_likeness(np.linalg.norm(nodes - point, axis=-1), reach).astype(np.float32) for point in here]
+    bumps = [
+        _likeness(np.linalg.norm(nodes - point, axis=-1), own).astype(np.float32)
+        for point, own in zip(here, reach, strict=True)
+    ]
     # As the field will interpolate them, so that the landmarks are met exactly.
     at_points = np.column_stack([Volume(bump, motion.grid).at(here, None) for bump in bumps])
     amounts = np.linalg.solve(at_points + 1e-5 * np.eye(len(here)), misses).astype(np.float32)

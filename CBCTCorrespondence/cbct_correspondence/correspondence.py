@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from .carrying import Route, carry, sample_points
+from .carrying import Route, carry, kept_apart, sample_points
 from .compute import in_parallel
 from .confidence import Confidence
 from .constraints import constrained
@@ -77,7 +77,7 @@ class Correspondence:
             mask, grid = fitted or carry(segment, route, self.target_grid)
             return replace(segment, mask=mask, grid=grid)
 
-        return in_parallel(carried, segments)
+        return kept_apart(segments, in_parallel(carried, segments), self.target_grid)
 
     def transfer_labels(self, labels: sitk.Image) -> sitk.Image:
         """A label image of the reference, on the target's grid."""

@@ -8,6 +8,8 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+Box = tuple[slice, ...]
+
 
 def apply_affine(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     """Map points of shape (..., 3) by a 4 x 4 matrix."""
@@ -20,6 +22,18 @@ def affine(linear: ArrayLike, shift: ArrayLike) -> np.ndarray:
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = linear, shift
     return matrix
+
+
+def meeting(one: Box, other: Box) -> tuple[Box, Box] | None:
+    """The part that two boxes share, within each of them."""
+    edges = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True)]
+    if any(start >= stop for start, stop in edges):
+        return None
+
+    def within(box: Box) -> Box:
+        return tuple(slice(start - to.start, stop - to.start) for (start, stop), to in zip(edges, box, strict=True))
+
+    return within(one), within(other)
 
 
 @dataclass(frozen=True, eq=False)

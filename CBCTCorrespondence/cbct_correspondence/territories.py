@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .compute import in_parallel
-from .grid import Grid
+from .grid import Grid, meeting
 from .mapping import RELEASED
 from .morphology import squared_distance
 from .segments import Segment
@@ -22,7 +22,6 @@ class Territory:
 
     distance: Volume
     mask: Volume
-    box: tuple[slice, ...]
 
 
 def territories_of(segments: Sequence[Segment], grid: Grid) -> list[Territory]:
@@ -33,11 +32,10 @@ def territories_of(segments: Sequence[Segment], grid: Grid) -> list[Territory]:
         distance, box, _ = own
         mask = distance.values < _RIM
         for other, other_box, _ in found:
-            both = [slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, other_box, strict=True)]
-            if other is not distance and all(part.start < part.stop for part in both):
-                here, there = (_relative(both, outer) for outer in (box, other_box))
+            if other is not distance and (common := meeting(box, other_box)):
+                here, there = common
                 mask[here] &= distance.values[here] <= np.maximum(other.values[there], 0)
-        return Territory(distance, Volume(mask.astype(np.float32), distance.grid), box)
+        return Territory(distance, Volume(mask.astype(np.float32), distance.grid))
 
     return in_parallel(territory, found)
 
@@ -47,10 +45,6 @@ def occupancy(segment: Segment, spacing: float) -> Volume:
     border = np.ceil(2 * spacing / segment.grid.spacing[::-1]).astype(int)
     grid = segment.grid.crop(tuple(slice(-rim, n + rim) for rim, n in zip(border, segment.mask.shape, strict=True)))
     return Volume(*resize(np.pad(segment.mask, border[:, None]), grid, spacing))
-
-
-def _relative(box: Sequence[slice], outer: Sequence[slice]) -> tuple[slice, ...]:
-    return tuple(slice(part.start - to.start, part.stop - to.start) for part, to in zip(box, outer, strict=True))
 
 
 def _distance(segment: Segment, grid: Grid) -> tuple[Volume, tuple[slice, ...], float] | None:

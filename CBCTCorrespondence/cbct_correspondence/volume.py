@@ -71,7 +71,8 @@ def _tent(count: int, centres: np.ndarray, step: float) -> Taps:
 
 
 def _gaussian(count: int, sigma: float) -> Taps:
-    offsets = np.arange(-np.ceil(2.5 * sigma), np.ceil(2.5 * sigma) + 1)
+    reach = np.ceil(2.5 * sigma - 1e-3)
+    offsets = np.arange(-reach, reach + 1)
     read = np.arange(count)[:, None] + offsets
     return _normalised(read, np.broadcast_to(np.exp(-0.5 * (offsets / sigma) ** 2), read.shape), count)
 

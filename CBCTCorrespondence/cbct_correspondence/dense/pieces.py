@@ -21,7 +21,7 @@ from .fitting import Side, fit_linear
 from .patches import NOISE, compare
 from .reference import Region
 
-_POOR, _GOOD = 0.7, 0.88  # Correlations
+_POOR, _GOOD, _GAIN = 0.85, 0.88, 0.08  # Correlations
 _FEWEST_MENDED = 15
 _MOST_PIECES = 8
 _FAINT_BONE = 1.45
@@ -46,7 +46,9 @@ def with_pieces(mapping: Mapping, reference: Region, target: Region) -> Mapping:
         )
     ]
     fits = np.reshape([Side(patches, finest).forward(motion).correlation for motion in motions], (-1, len(patches)))
-    useful = np.flatnonzero(np.count_nonzero(poor & (fits > _GOOD), axis=1) >= _FEWEST_MENDED)
+    useful = np.flatnonzero(
+        np.count_nonzero(poor & (fits > np.maximum(seen.correlation + _GAIN, _GOOD)), axis=1) >= _FEWEST_MENDED
+    )
     if not len(useful):
         return mapping
     # Patches that only one motion explains are seeds. The dark gap of a joint or a cut then parts their floods.

@@ -1,0 +1,221 @@
+"""`match` and its result, on generated heads."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+import cbct_correspondence as cc
+from cbct_correspondence import compute, scan
+from cbct_correspondence.grid import Grid, affine, apply_affine
+from cbct_correspondence.segments import paint
+from cbct_correspondence.synthetic import synthetic_pair
+
+voxels_of = sitk.GetArrayFromImage
+
+
+@pytest.fixture(scope="module")
+def heads():
+    return synthetic_pair(spacing=1.5)
+
+
+@pytest.fixture(scope="module")
+def reference(heads):
+    return cc.prepare(heads[0].image)
+
+
+@pytest.fixture(scope="module")
+def found(heads, reference):
+    return cc.match(reference, heads[1].image, labels=heads[0].labels)
+
+
+def points_of(head):
+    return np.array(list(head.landmarks.values()))
+
+
+def misses(points, truth):
+    return np.linalg.norm(points - truth, axis=-1)
+
+
+def dice(one, other):
+    return 2 * (one & other).sum() / (one.sum() + other.sum())
+
+
+def cut_out(image, centre, side):
+    return image[Grid.of(image).box_around([centre], np.array(side) / 2)[::-1]]
+
+
+def test_jaws_and_landmarks_arrive(heads, found):
+    carried = found.transfer_labels(heads[0].labels)
+    assert carried.IsSameImageGeometryAs(heads[1].image)
+    assert min(dice(voxels_of(carried) == jaw, voxels_of(heads[1].labels) == jaw) for jaw in (1, 2)) > 0.92
+    errors = misses(found.transfer_points(points_of(heads[0])), points_of(heads[1]))
+    assert errors.mean() < 0.6
+    assert found.verdict == "good"
+    assert 1 / 3 < found.expected_error(points_of(heads[0])).mean() / errors.mean() < 3
+
+
+def test_the_result_is_the_same_prepared_or_not_on_any_number_of_cores(heads, found, monkeypatch):
+    before = [sitk.Hash(image) for image in (heads[0].image, heads[1].image, heads[0].labels)]
+    monkeypatch.setattr(compute, "THREADS", 3 if compute.THREADS == 1 else 1)
+    again = cc.match(heads[0].image, heads[1].image, labels=heads[0].labels)
+    assert np.array_equal(again.transfer_points(points_of(heads[0])), found.transfer_points(points_of(heads[0])))
+    assert before == [sitk.Hash(image) for image in (heads[0].image, heads[1].image, heads[0].labels)]
+
+
+def test_a_prepared_reference_is_not_read_again(heads, reference, monkeypatch):
+    read, pyramid_of = [], scan.pyramid_of
+    monkeypatch.setattr(scan, "pyramid_of", lambda image, scale: read.append(image) or pyramid_of(image, scale))
+    jaws = cut_out(heads[1].image, heads[1].landmarks["ANS"], 80)
+    cc.match(reference, jaws)
+    assert [image.GetSize() for image in read] == [jaws.GetSize()]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_small_field_of_view_is_found_in_any_pose_in_either_role(heads, reference, seed):
+    rng, part = np.random.default_rng(seed), cut_out(heads[1].image, heads[1].landmarks["ANS"], (100, 110, 110))
+    pose = affine(Rotation.random(random_state=rng).as_matrix(), rng.uniform(-400, 400, 3))
+    grid = Grid(Grid.of(part).shape, pose @ Grid.of(part).to_world)
+    truth, posed = apply_affine(pose, points_of(heads[1])), grid.image(voxels_of(part))
+    result = cc.match(posed, reference).inverse() if seed else cc.match(reference, posed)
+    carried, shown = result.transfer_points(points_of(heads[0])), grid.contains(truth)
+    assert misses(carried, truth)[shown].mean() < 0.8
+    expected = result.expected_error(points_of(heads[0]))
+    assert expected[~shown].mean() > 2 * expected[shown].mean()
+
+
+def test_the_inverse_leads_back(heads, found):
+    points = points_of(heads[0])
+    assert misses(found.inverse().transfer_points(found.transfer_points(points)), points).max() < 0.1
+    back = voxels_of(found.inverse().transfer_labels(heads[1].labels))
+    assert dice(back == 1, voxels_of(heads[0].labels) == 1) > 0.92
+
+
+def test_the_transform_resamples_the_reference_onto_the_target(heads, found):
+    transform, points = found.to_transform(), points_of(heads[0])
+    origins = [transform.TransformPoint(point) for point in found.transfer_points(points).tolist()]
+    assert misses(origins, points).mean() < 0.15
+
+
+def test_a_saved_correspondence_loads_whole(heads, found, tmp_path):
+    found.inverse().save(tmp_path / "pair.npz")
+    loaded, points = cc.Correspondence.load(tmp_path / "pair.npz").inverse(), points_of(heads[0])
+    assert np.array_equal(loaded.transfer_points(points), found.transfer_points(points))
+    assert np.array_equal(loaded.expected_error(points), found.expected_error(points))
+    assert sitk.Hash(loaded.transfer_labels(heads[0].labels)) == sitk.Hash(found.transfer_labels(heads[0].labels))
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "pair.npz").read_bytes()[:-1000])
+    with pytest.raises(cc.InputError, match=r"cut\.npz: is damaged"):
+        cc.load(tmp_path / "cut.npz")
+
+
+def test_points_keep_their_shape_and_unplaced_ones_stay_unplaced(found):
+    assert found.transfer_points([1, 2, 3]).shape == (3,)
+    assert found.transfer_points(np.empty((0, 3))).shape == (0, 3)
+    assert np.isnan(found.inverse().transfer_points([[np.nan] * 3, [0, 0, 0]])).any(1).tolist() == [True, False]
+    with pytest.raises(cc.InputError, match="three coordinates"):
+        found.transfer_points([[1, 2]])
+
+
+def test_overlapping_segments_still_overlap_and_empty_ones_stay(heads, found):
+    jaw = cc.segments_of(heads[0].labels)[0]
+    half = replace(jaw, mask=jaw.mask & (jaw.grid.points()[..., 0] > 0), name="left", color=(1, 0, 0))
+    whole, left, empty = found.transfer_segments([jaw, half, replace(jaw, mask=jaw.mask & False)])
+    whole_mask, left_mask = (paint([segment], found.target_grid, np.uint8) > 0 for segment in (whole, left))
+    assert (left.name, left.color, empty.mask.any()) == ("left", (1, 0, 0), False)
+    assert whole_mask[left_mask].all()
+    assert left_mask.sum() / whole_mask.sum() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_correction_is_met_and_draws_only_its_neighbours(heads, found):
+    chin, push = heads[0].landmarks["Pog"], np.array([3.0, 0, 0])
+    probes = np.array([chin, chin + np.array([0, 3, 0]), heads[0].landmarks["N"]])
+    before = found.transfer_points(probes)
+    moved = found.corrected([chin], [before[0] + push]).transfer_points(probes) - before
+    assert moved[0] == pytest.approx(push, abs=0.01)
+    assert 1 < moved[1, 0] < 3
+    assert abs(moved[2]).max() < 0.01
+    assert np.array_equal(found.transfer_points(probes), before)
+
+
+def test_fusion_outvotes_one_wrong_reference(heads, found):
+    points, jaws = points_of(heads[0]), cc.segments_of(heads[0].labels)
+    fused = cc.fuse_points([found] * 3, [points, points + 12, points])[0]
+    assert misses(fused, found.transfer_points(points)).mean() < 0.5
+    astray = [replace(jaw, mask=np.roll(jaw.mask, 8, axis=0)) for jaw in jaws]
+    voted = paint(cc.fuse_segments([found] * 3, [astray, jaws, jaws]), found.target_grid, np.uint8)
+    assert dice(voted == 1, voxels_of(heads[1].labels) == 1) > 0.92
+
+
+@pytest.fixture(scope="module")
+def opened(heads):
+    """The reference with its mandible lowered and set forward, and a block of metal in the brain."""
+    grey, jaw = voxels_of(heads[0].image), voxels_of(heads[0].labels) == 1
+    piece = ndimage.binary_dilation(jaw) & (voxels_of(heads[0].labels) != 2)
+    after = np.where(piece, 40, grey)
+    after[np.roll(piece, (-4, -2), (0, 1))] = grey[piece]
+    plate = Grid.of(heads[0].image).box_around([heads[0].landmarks["N"] + np.array([0, 50, 35])], 2)
+    after[plate] = 3000
+    noisy = after + np.random.default_rng(0).normal(0, 20, grey.shape)
+    return Grid.of(heads[0].image).image(noisy.astype(np.int16)), np.array([0, -3, -6]), plate
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_the_mandible_moves_on_its_own(heads, reference, opened, labelled):
+    result = cc.match(reference, opened[0], labels=heads[0].labels if labelled else None)
+    for name, shift in {"Pog": opened[1], "Go_L": opened[1], "ANS": 0, "N": 0}.items():
+        assert misses(result.transfer_points(heads[0].landmarks[name]), heads[0].landmarks[name] + shift) < 0.25
+    marked = sitk.Resample(result.no_counterpart(), opened[0], interpolator=sitk.sitkNearestNeighbor)
+    assert np.mean(voxels_of(marked)[opened[2]] == 1) > 0.8
+
+
+def test_between_people_bone_outlines_follow_the_target_and_others_are_only_carried(heads, found):
+    labels, grid = voxels_of(heads[0].labels), found.reference_grid
+    astray = cc.Segment(np.roll(labels == 1, 1, axis=1), grid)
+    airway = cc.Segment(ndimage.binary_erosion(voxels_of(heads[0].image) < -500, iterations=1), grid, value=2)
+    people = replace(found, confidence=replace(found.confidence, alike=False))
+    patient = replace(found, confidence=replace(found.confidence, alike=True))
+    fitted, plain = (paint(c.transfer_segments([astray]), found.target_grid, np.uint8) > 0 for c in (people, patient))
+    truth = voxels_of(heads[1].labels) == 1
+    assert dice(fitted, truth) > dice(plain, truth) + 0.015
+    assert np.array_equal(*(c.transfer_segments([airway])[0].mask for c in (people, patient)))
+
+
+def a_ball_in_a_shell():
+    radius = np.linalg.norm(np.indices((60, 60, 60)) - 29.5, axis=0)
+    return Grid(radius.shape, np.diag([2.0, 2, 2, 1])).image(
+        np.select([abs(radius - 20) < 2, radius < 26], [1200, 0], -1000)
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: sitk.Image(64, 64, 64, sitk.sitkInt16),
+        lambda: sitk.GetImageFromArray(np.random.default_rng(0).normal(0, 300, (80, 80, 80))),
+        a_ball_in_a_shell,
+    ],
+    ids=["blank", "noise", "test object"],
+)
+def test_what_is_no_anatomy_is_refused(reference, make):
+    with pytest.raises(cc.NoCommonAnatomyError):
+        cc.match(reference, make())
+
+
+def test_parts_of_a_head_that_do_not_overlap_are_refused(heads):
+    chin = cut_out(heads[0].image, heads[0].landmarks["Me"], (100, 100, 50))
+    with pytest.raises(cc.NoCommonAnatomyError, match="no anatomy in common"):
+        cc.match(chin, cut_out(heads[1].image, heads[1].landmarks["N"], (100, 140, 50)))
+
+
+def test_unusable_inputs_are_named(heads, reference):
+    with pytest.raises(cc.InputError, match="the target is not a 3D volume"):
+        cc.match(reference, heads[1].image[:, :, 5])
+    with pytest.raises(cc.InputError, match="the reference has several values per voxel"):
+        cc.match(sitk.Compose([heads[0].image] * 3), reference)
+    elsewhere = sitk.Image(heads[0].labels)
+    elsewhere.SetOrigin((500, 500, 500))
+    with pytest.raises(cc.InputError, match="reference"):
+        cc.match(reference, reference, labels=elsewhere)

@@ -14,6 +14,12 @@ class Reviewing(PanelCase):
         self.settings.opensReview = True
         self.views = self.review.views
 
+    def apply(self):
+        """In every test, since only the first in a Slicer gets new views."""
+        result = super().apply()
+        self.assertNotIn(0, self.sliceOffsets(self.views.target), "The views opened at the origin")
+        return result
+
     def sliceOffsets(self, side):
         """The world point at which the side's three slices meet."""
         return [side.sliceNodes[view].GetSliceToRAS().GetElement(axis, 3) for axis, view in enumerate((1, 2, 0))]
@@ -43,8 +49,6 @@ class Reviewing(PanelCase):
         result, reference, target = self.apply(), self.views.reference, self.views.target
         self.assertTrue(self.widget("sideBySideButton").checked)
         before, after = positions(self.reference.items[0]), positions(result.markups[0], world=True)
-
-        self.assertTrue((after.min(0) < self.sliceOffsets(target)).all(), "The views must open on what was carried")
 
         _row, right = self.chooseRow("Go_R")
         self.assertNear(self.sliceOffsets(reference), before[right], 1e-2)

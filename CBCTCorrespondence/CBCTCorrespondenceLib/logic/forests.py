@@ -64,7 +64,7 @@ def factsOf(forest: str | Path | None = None) -> ForestFacts:
 @lru_cache(maxsize=4)
 def _readFacts(path: Path, modified: int) -> ForestFacts:
     with read_archive(path, "forest", _FORMAT_VERSION) as (header, arrays):
-        method, scanCount = VARIANTS[header.get("variant", "ir-ss")], int(header["scan_count"])
+        method, scanCount = VARIANTS[header["variant"]], int(header["scan_count"])
         return ForestFacts(path, method, len(arrays["roots"]), scanCount, "moments" in arrays)
 
 

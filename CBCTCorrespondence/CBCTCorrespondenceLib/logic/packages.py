@@ -40,8 +40,9 @@ def installMissing() -> Steps[None]:
     missing, folder = missingPackages(), packagesFolder()
     if not missing:
         return
-    # A warning, since by default Slicer's console shows nothing milder.
-    log.warning("CBCT Correspondence is installing %s into %s", ", ".join(missing), folder)
+    notice = f"CBCT Correspondence is installing {', '.join(missing)} into {folder}"
+    log.warning(notice)
+    print(notice, flush=True)  # Slicer's log does not reach the terminal of a script.
     worker.stop()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

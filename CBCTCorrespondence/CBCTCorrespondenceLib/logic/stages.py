@@ -33,6 +33,9 @@ STAGES = (
     _("Looking at the files"),
     _("Preparing the reference"),
     _("Case {number} of {count}: {stage}"),
+    _("Reading the target"),
+    _("Carrying labels and landmarks"),
+    _("Writing the results"),
     _("Writing the tables"),
     _("Saving the review"),
 )

@@ -106,7 +106,7 @@ class Transfer:
         @cache
         def read(node: slicer.vtkMRMLNode | None) -> list[Segment]:
             segments = readSegments(node, space) if node else []
-            if segments and node.IsA(_LABEL_MAP) and len(self._references) > 1:  # Label maps are fused by value.
+            if node and node.IsA(_LABEL_MAP) and len(self._references) > 1:  # Label maps are fused by value.
                 return [replace(segment, name=str(segment.value)) for segment in segments]
             return segments
 

@@ -157,13 +157,13 @@ class SideBySide:
             self._surfaceTimer.start()
 
     def _addSurfaces(self, result: TransferResult) -> Iterator[bool]:
-        reference = result.references[0]
+        (reference, *_others), target = result.inputs()
         carried = [*result.outputs("vtkMRMLSegmentationNode"), *result.labelMaps]
         for side, scan, holders in [
-            (self.target, result.target, carried),
+            (self.target, target, carried),
             (self.reference, reference.volume, reference.segmentHolders),
         ]:
-            for holder in holders:
+            for holder in filter(self._scene.IsNodePresent, holders):
                 if holder.IsA("vtkMRMLSegmentationNode") and holder.GetSegmentation().ContainsRepresentation(_SURFACE):
                     continue
                 for mesh, color in surfacesOf(holder, ScanSpace.of(scan)):

@@ -93,11 +93,11 @@ def test_carrying_more_reuses_the_correspondence_until_an_input_changes(logic, p
     first = logic.transfer(*pair.inputs)
     more = [Reference(pair.reference, items=[pair.points])]
 
-    assert "Preparing the scans" not in stages(logic.transferSteps(more, pair.target))
+    assert "Refining" not in stages(logic.transferSteps(more, pair.target))
     assert np.array_equal(positions(TransferResult.allIn(logic.scene)[-1].markups[0]), positions(first.markups[0]))
 
     pair.jaws.GetSegmentation().RemoveSegment("id-Maxilla")
-    assert {"Preparing the scans"} < stages(logic.transferSteps(more, pair.target)) - {"Working"} <= set(STAGES)
+    assert {"Refining"} < stages(logic.transferSteps(more, pair.target)) <= {*STAGES, "Working"}
     arrayFromVolume(pair.target)[:] = np.roll(arrayFromVolume(pair.target), 2, axis=2)  # Without telling the node.
     shifted = logic.transferFrom(more, pair.target)
     assert (positions(shifted.markups[0]) - positions(first.markups[0])).mean(0) == pytest.approx([-4, 0, 0], abs=0.5)

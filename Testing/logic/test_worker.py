@@ -48,7 +48,7 @@ def test_closing_the_scene_makes_the_worker_forget_its_scans(logic, pair, scene,
 
     steps = logic.transferSteps([Reference(again, jaws)], make.volume(heads[1].image, "B"))
 
-    assert "Preparing the scans" in {step.stage for step in steps}
+    assert "Refining" in {step.stage for step in steps}
 
 
 def test_the_worker_ends_when_slicer_is_gone(tmp_path):

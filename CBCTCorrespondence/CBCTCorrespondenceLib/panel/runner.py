@@ -29,7 +29,7 @@ class Runner:
         self._timer = qt.QTimer()
         self._timer.interval = 5
         self._timer.connect("timeout()", self._advance)
-        self._scrollTimer = qt.QTimer()
+        self._scrollTimer = qt.QTimer(self.widget)  # It must go with the widget when Slicer quits.
         self._scrollTimer.setSingleShot(True)
         self._scrollTimer.interval = 100  # once the panel is laid out anew
         self._scrollTimer.connect("timeout()", self._scrollIntoView)

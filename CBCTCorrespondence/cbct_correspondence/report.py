@@ -43,10 +43,10 @@ def write_report(report: Report, path: Path) -> None:
 
 
 def files_listed_in(folder: Path) -> list[str]:
-    """The files of an earlier transfer in `folder`, if there was one."""
+    """The files and folders of an earlier result in `folder`, if there was one."""
     try:
         names = json.loads((folder / REPORT_NAME).read_bytes())["files"]
-        return [name for name in names if name in {entry.name for entry in folder.iterdir() if entry.is_file()}]
+        return sorted({entry.name for entry in folder.iterdir()} & set(names) - {REPORT_NAME})
     except (OSError, ValueError, KeyError, TypeError):
         return []
 

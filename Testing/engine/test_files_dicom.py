@@ -225,3 +225,9 @@ def test_a_transfer_to_a_scan_with_gantry_tilt_lands_on_the_anatomy(tmp_path, mo
     misses = read_landmarks("out/landmarks.csv").positions - list(target.landmarks.values())
     assert np.linalg.norm(misses, axis=1).mean() < 1.5
     assert np.allclose(Grid.of(read_scan("out/labels.nrrd")).to_world, tilted.to_world, atol=1e-4)
+
+
+def test_one_scans_slices_are_not_taken_for_a_folder_of_targets(tmp_path, capsys):
+    folder = save(slices(), tmp_path)[0].parent
+    assert main(["batch", "reference.nrrd", str(folder), "--output", str(tmp_path / "out")]) == 1
+    assert "slices of one DICOM scan" in capsys.readouterr().err

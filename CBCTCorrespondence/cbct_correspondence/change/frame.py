@@ -16,6 +16,7 @@ from .names import NOWHERE, Names, listed, placed
 FRANKFORT = ("Po_R", "Po_L", "Or_R", "Or_L")
 SCANNER_AXES = "scanner axes"
 _CRANIAL_MIDLINE, _PALATAL_MIDLINE = ("N", "S", "Ba"), ("ANS", "PNS")
+_ABOVE = {"N": True, "ANS": False, "PNS": False, "S": True, "Me": False, "Pog": False}  # The Frankfort plane
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -72,8 +73,7 @@ def frame_of(points: Mapping[str, np.ndarray], orientation: Orientation = None) 
     ):
         matrix = _upright(corners, np.reshape([known[name] for name in found(midline)], (-1, 3)))
         if matrix is not None:
-            if any(apply_affine(matrix, known[nasion])[2] < 0 for nasion in found(["N"])):
-                raise InputError("nasion lies below the Frankfort plane: are the right and left landmarks swapped?")
+            _check_upright(matrix, {usual: known[name] for usual in _ABOVE for name in found([usual])})
             used = listed(filter(None, horizontal)), listed(found(midline))
             return Frame(matrix, "Frankfort plane ({}) and midsagittal plane ({})".format(*used))
     if asked.frankfort or asked.midsagittal:
@@ -101,6 +101,14 @@ def rigid_matrix(transform: sitk.Transform | np.ndarray) -> np.ndarray:
         raise InputError("the orientation may only turn and shift, but this one scales, shears or mirrors")
     left, _, right = np.linalg.svd(turn)  # Typed matrices have few digits.
     return affine(left @ right, transform[:3, 3])
+
+
+def _check_upright(matrix: np.ndarray, points: Mapping[str, np.ndarray]) -> None:
+    """With right and left swapped the head is turned over, and two signs of every table with it."""
+    name = next(iter(points), None)
+    if name and (apply_affine(matrix, points[name])[2] > 0) != _ABOVE[name]:
+        side = "below" if _ABOVE[name] else "above"
+        raise InputError(f"{name} lies {side} the Frankfort plane: are the right and left landmarks swapped?")
 
 
 def _upright(corners: np.ndarray, midline: np.ndarray) -> np.ndarray | None:

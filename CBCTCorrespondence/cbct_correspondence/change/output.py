@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..files.images import write_transform
 from ..files.landmarks import write_landmarks
-from ..files.output import staged_folder
-from ..report import REPORT_NAME, VERSION, write_report
+from ..files.output import check_not_the_users, staged_folder
+from ..report import REPORT_NAME, VERSION, files_listed_in, write_report
 from .mesh import write_mesh
 from .names import file_names, landmarks_of
 from .page import change_page
@@ -25,7 +25,10 @@ def save_change(
     change: Change, folder: Path | str, patient: str = "", *, replace: bool = False, inputs: Sequence[Path] = ()
 ) -> None:
     """Write the tables, the page, and each region's transform and surfaces: all of them or none."""
-    with staged_folder(folder, replace=replace, inputs=inputs, names=CHANGE_NAMES) as stage:
+    earlier = files_listed_in(Path(folder))
+    if _REGIONS not in earlier:
+        check_not_the_users(folder, [_REGIONS], "result of change")
+    with staged_folder(folder, replace=replace, inputs=inputs, names=[*earlier, REPORT_NAME]) as stage:
         write_change(change, stage, patient)
 
 
@@ -52,5 +55,6 @@ def write_change(change: Change, folder: Path, patient: str = "") -> None:
         "first_lps_to_frame": change.frame.matrix.tolist(),
         "regions": [region.superimposition.summary() for region in change.regions],
         "tables": {name: {"signs": table.signs, "rows": table.rows} for name, table in change.tables.items()},
+        "files": sorted(path.name for path in folder.iterdir()),
     }
     write_report(report, folder / REPORT_NAME)

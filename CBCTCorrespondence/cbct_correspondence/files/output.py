@@ -67,6 +67,12 @@ def check_output(
         raise InputError(f"{taken[0]}: exists already; choose another output, or ask for --replace")
 
 
+def check_not_the_users(folder: Path | str, names: Iterable[str], kind: str) -> None:
+    """For a folder that holds no earlier `kind`: what has these names there is the user's, and never replaced."""
+    if taken := [name for name in names if Path(folder, name).exists()]:
+        raise InputError(f"{folder}: is no {kind}, but has a {taken[0]!r} of its own; choose another folder")
+
+
 def _flush(folder: Path) -> None:
     """Some disks report that they are full only now."""
     for path in folder.rglob("*"):

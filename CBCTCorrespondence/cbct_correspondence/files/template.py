@@ -14,7 +14,7 @@ from ..segments import Segment, on_one_grid
 from .faults import naming
 from .images import without_metadata, write_image
 from .landmarks import Landmarks, read_landmarks, write_landmarks
-from .output import staged_folder
+from .output import check_not_the_users, staged_folder
 from .seg_nrrd import write_segmentation
 
 VERSION = 1
@@ -76,8 +76,8 @@ def save_template(
         lists = [(re.sub(r"(\.mrk)?\.\w+$", "", Path(path).name), read_landmarks(path)) for path in markups]
         inputs = [*inputs, *markups]
     names = [_SCAN, _SEGMENTS, _MARKUPS, _MANIFEST]
-    if not is_template(folder) and (taken := [name for name in names if Path(folder, name).exists()]):
-        raise InputError(f"{folder}: is no template, but has a {taken[0]} of its own; choose another folder")
+    if not is_template(folder):
+        check_not_the_users(folder, names, "template")
     with staged_folder(folder, replace=replace, inputs=inputs, names=names) as stage:
         write_image(without_metadata(scan), stage / _SCAN)
         if segments:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..change.names import plain
 from ..errors import InputError
-from ..files.dicom_header import looks_like_dicom
+from ..files.dicom_header import DicomImage, looks_like_dicom, read_dicom_header
 from ..files.faults import naming
 from ..files.images import image_suffix
 from ..files.spreadsheet import find_sheet, parse_number
@@ -38,7 +38,8 @@ def entries_in_folder(folder: Path, others: Collection[Path]) -> list[Entry]:
     """Each image file, DICOM file and subfolder, but for `others`: the study's own files."""
 
     def is_scan(path: Path) -> bool:
-        if path.name.startswith(".") or any(other.is_relative_to(path.resolve()) for other in others):
+        unwanted = path.name.startswith(".") or path.name.upper() == "DICOMDIR"
+        if unwanted or any(other.is_relative_to(path.resolve()) for other in others):
             return False
         return path.is_dir() or (
             image_suffix(path) != ".seg.nrrd" and bool(image_suffix(path) or looks_like_dicom(path))
@@ -49,6 +50,8 @@ def entries_in_folder(folder: Path, others: Collection[Path]) -> list[Entry]:
         if not scans:
             raise InputError("holds no scans: no image files, and no folders of DICOM files")
         check_limit(len(scans), MAX_CASES, "cases")
+        if all(map(_is_slice, scans)):
+            raise InputError("holds the slices of one DICOM scan; give the folder that has a subfolder for each scan")
     return [{"target": scan.name} for scan in scans]
 
 
@@ -81,6 +84,11 @@ def entries_in_table(path: Path) -> list[Entry]:
             raise InputError("lists no cases below its header")
         check_limit(len(entries), MAX_CASES, "cases")
     return entries
+
+
+def _is_slice(path: Path) -> bool:
+    header = path.is_file() and not image_suffix(path) and read_dicom_header(path)
+    return isinstance(header, DicomImage) and header.shape[0] == 1
 
 
 def scan_name(cell: str) -> str:

@@ -18,11 +18,10 @@ from ..files.output import staged_folder
 from ..files.spreadsheet import write_rows
 from ..report import REPORT_NAME
 from .folder import CASES, EXCLUDED, PENDING, PLAN_NAME, SHAPES, THUMBNAIL_NAME, Outcome, Study
-from .plan import CHANGE
+from .plan import CHANGE, Settings
 
 SUMMARY_NAME, OVERVIEW_NAME = "summary.csv", "index.html"
 LONG_TABLES = {"change": "change.csv", "transfer": "landmarks.csv"}
-OVERVIEW_NAMES = (*LONG_TABLES.values(), SHAPES, OVERVIEW_NAME, SUMMARY_NAME)
 
 _ORDER = "; pitch, roll, then yaw, about the centroid"
 _POSITIVE = {
@@ -40,11 +39,18 @@ _CHANGE_COLUMNS = "region kind name quantity value unit expected_error_mm first_
 _TRANSFER_COLUMNS = "landmark status l p s expected_error_mm"
 
 
+def overview_names(*plans: Settings) -> list[str]:
+    """What is written over all cases under any of these settings."""
+    names = {LONG_TABLES[plan.job] for plan in plans} | {SHAPES for plan in plans if plan.shapes}
+    return [*sorted(names), OVERVIEW_NAME, SUMMARY_NAME]
+
+
 def write_overview(study: Study) -> None:
     """From the cases as they stand. The plan is saved with it."""
     outcomes, change = study.outcomes(), study.settings.job == CHANGE
     counted = [outcome for outcome in outcomes if outcome.counts]
-    with staged_folder(study.folder, replace=True, names=OVERVIEW_NAMES) as stage:
+    names = overview_names(Study.open(study.folder).settings, study.settings)
+    with staged_folder(study.folder, replace=True, names=names) as stage:
         study.write_plan(stage / PLAN_NAME)
         write_rows(stage / SUMMARY_NAME, _summary(outcomes))
         (stage / OVERVIEW_NAME).write_text(_page(study, outcomes), encoding="utf-8")

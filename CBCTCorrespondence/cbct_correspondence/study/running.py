@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from ..change.measurements import Measurement, with_standard
 from ..change.regions import find_region, is_region_file
 from ..errors import InputError
-from ..files.output import check_output, staged_file
+from ..files.output import check_not_the_users, check_output, staged_file
 from ..progress import Progress, silent
 from .folder import (
     CASES,
     PLAN_NAME,
+    SHAPES,
     Corrections,
     Planned,
     Study,
@@ -22,7 +23,7 @@ from .folder import (
     read_review,
     remove_unfinished,
 )
-from .overview import OVERVIEW_NAMES, write_overview
+from .overview import overview_names, write_overview
 from .plan import CHANGE, Case, Digests, Settings, Source, Task
 from .planning import absolute, plan_study
 
@@ -86,9 +87,9 @@ def run_study(
     resumed = (folder / PLAN_NAME).exists() and Study.open(folder)
     inputs = [path for path in (cases, reference, labels, landmarks) if path]
     inputs += [path for case in planned for path in (case.reference.scan, case.target.scan) if path]
-    check_output(
-        folder, [*OVERVIEW_NAMES, *(() if resumed else [CASES])], replace=bool(resumed) or replace, inputs=inputs
-    )
+    if not resumed:
+        check_not_the_users(folder, [CASES, *[SHAPES] * shapes], "study")
+    check_output(folder, overview_names(settings), replace=bool(resumed) or replace, inputs=inputs)
 
     plan, tasks = _survey(planned, settings, progress)
     _check_drawn_on_one_scan([labels, landmarks, *filter(is_region_file, regions)], tasks)

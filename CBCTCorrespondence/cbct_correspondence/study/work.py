@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from ..change.baseline import Baseline
 from ..change.frame import PlaneLandmarks, read_orientation
 from ..change.names import NOWHERE, Names, Points, placed, points_of
-from ..change.output import CHANGE_NAMES, write_change
+from ..change.output import write_change
 from ..errors import InputError
 from ..files.faults import naming
 from ..files.images import read_scan
@@ -22,8 +22,9 @@ from ..forest import Forest
 from ..pipeline import match, prepare
 from ..progress import Progress, silent
 from ..reference import Reference, read_reference
+from ..report import files_listed_in
 from ..transfer_job import transfer, write_transfer
-from .folder import CASES, RECORD_NAME, SHAPES, THUMBNAIL_NAME, Corrections, Positions, Record, read_record, write_json
+from .folder import CASES, RECORD_NAME, SHAPES, THUMBNAIL_NAME, Corrections, Positions, Record, write_json
 from .plan import CHANGE, Source, Task, digest_of
 from .shapes import Shapes
 from .thumbnails import change_thumbnail, transfer_thumbnail
@@ -61,8 +62,7 @@ class Workshop:
         progress("Reading the scans", 0.0)
         target = read_scan(case.target.scan, case.target.series)
         forest = self.forest(task)
-        earlier = read_record(folder)
-        names = {SHAPES, *CHANGE_NAMES, *(Path(name).parts[0] for name in (earlier.files if earlier else ()))}
+        names = {SHAPES, *files_listed_in(folder)}
         inputs = [*asdict(case.reference).values(), *asdict(case.target).values(), *case.regions, case.orientation]
         sources = [name for name in inputs if name and isinstance(name, str)]
         with staged_folder(folder, replace=True, inputs=sources, names=[*sorted(names), RECORD_NAME]) as stage:

@@ -136,6 +136,17 @@ def test_bad_input_gets_one_line_and_no_output(capsys, command, options, cause):
     assert not Path("out").exists()
 
 
+def test_replacing_takes_an_earlier_result_of_any_command_but_no_folder_of_the_users(capsys):
+    Path("out/regions").mkdir(parents=True)
+    assert run("change", "--labels jaws.seg.nrrd --region 2 --replace") == 1
+    assert "'regions' of its own" in capsys.readouterr().err
+    Path("out/regions").rmdir()
+    Path("out/landmarks.csv").write_text("the user's")
+    assert run("change", "--labels jaws.seg.nrrd --region 2 --replace") == 0
+    assert run("superimpose", "--region maxilla.nii.gz --replace") == 0
+    assert sorted(os.listdir("out")) == ["aligned.nii", "landmarks.csv", "report.json", "transform.tfm"]
+
+
 def test_a_result_from_python_is_replaced_only_on_request_and_then_wholly(manual):
     exec(manual("import cbct_correspondence as cc\nimport Simple").replace('"result"', '"out"'), {})
     assert float(table("landmarks")[0]["total_mm"]) == pytest.approx(np.hypot(4, 2), abs=0.6)

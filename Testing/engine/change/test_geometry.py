@@ -52,9 +52,10 @@ def test_without_porion_the_axes_are_the_scanners_unless_other_landmarks_are_nam
         frame_of(points, PlaneLandmarks(["Tragus", "Ear_L", "Or_R", "Or_L"]))
 
 
-def test_swapped_sides_are_refused_rather_than_turning_the_head_over():
+@pytest.mark.parametrize("absent", [None, "N"])
+def test_swapped_sides_are_refused_rather_than_turning_the_head_over(absent):
     with pytest.raises(InputError, match="swapped"):
-        frame_of({name: point * (-1, 1, 1) for name, point in arrays(HEAD).items()})
+        frame_of({name: point * (-1, 1, 1) for name, point in arrays(HEAD).items() if name != absent})
 
 
 def test_an_orientation_file_is_read_as_slicer_saves_it(tmp_path):

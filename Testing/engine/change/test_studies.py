@@ -91,7 +91,8 @@ def test_a_bad_scan_fails_alone_and_the_rerun_does_only_that(coarse_patient, pos
 
     before = finished()
     shutil.copy("scans/b.nrrd", "scans/cut.nrrd")
-    assert run(TRANSFER) == 0
+    Path("out/change.csv").write_text("the user's")
+    assert run(TRANSFER) == 0 and Path("out/change.csv").exists()
     assert finished().items() > before.items()
 
 

@@ -5,19 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .compute import in_parallel
-from .dense.fitting import agreement
+from .compute import in_parallel, together
+from .dense.fitting import Side
 from .dense.reference import Region
 from .dense.refinement import coarse_motion
 from .errors import NoCommonAnatomyError
 from .motion import Motion
 
-# Scores of right alignments between different people began at 0.51; those of unrelated pairs ended at 0.46.
-REFUSED_BELOW, SURE_FROM = 0.48, 0.57
-_FLUKE = 60.0  # So many patches can be bent into full agreement by chance.
-_PARTIAL = 0.15  # Two scans that both stick out have more ways to agree by chance than one inside the other.
+REFUSED_BELOW, SURE_FROM = 0.3, 0.37
+"""A head against something unrelated has scored up to 0.20, and a wrong pose of a small field of view up to 0.34."""
 _APART = 20.0  # Two alignments are rivals if they differ by this much, in units of the scale.
-_RIVAL_MARGIN = 0.06
+_RIVAL_MARGIN = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +28,11 @@ class Alignment:
 
 def align(reference: Region, target: Region, rounds: Iterable[list[np.ndarray]]) -> Alignment:
     """Test each round of proposed matrices until one is convincing."""
-    patches, theirs = reference.patches(2, 2), target.patches(4, 2).centres
+    patches = reference.patches(2, 2)
 
     def tested(matrix: np.ndarray) -> Alignment:
         motion = coarse_motion(reference, target, matrix)
-        # Judged at a finer level than was fitted, which a wrong pose cannot have been bent to.
-        correlation, overlap = agreement(patches, target.pyramid[2], motion)
-        covered = np.isfinite(reference.pyramid[4].at(motion.backward(theirs))).mean() if len(theirs) else 0
-        doubt = _FLUKE / (1 + overlap * len(patches)) + _PARTIAL * (1 - max(overlap, covered))
-        return Alignment(motion, correlation - doubt)
+        return Alignment(motion, _score(reference, target, motion))
 
     found: list[Alignment] = []
     for matrices in rounds:
@@ -59,3 +53,21 @@ def align(reference: Region, target: Region, rounds: Iterable[list[np.ndarray]])
     if contested:
         raise NoCommonAnatomyError("the scans have no anatomy in common: they fit equally in quite different poses")
     return best
+
+
+def _score(reference: Region, target: Region, motion: Motion) -> float:
+    """Correlation both ways, less what could have come by chance. A wrong pose cannot have been bent to this level."""
+    ours, theirs = Side(reference.patches(2, 2), target.pyramid[2]), Side(target.patches(2, 2), reference.pyramid[2])
+    there, back = together(lambda: ours.forward(motion), lambda: theirs.backward(motion))
+    shown = ours.patches.centres[there.known > 0]
+    if not len(shown) or not back.known.any():
+        return -np.inf
+    (correlation, overlap), (correlation_back, overlap_back) = there.summary(ours.patches), back.summary(theirs.patches)
+    stretches = np.linalg.svd(motion.frames(shown[:: len(shown) // 300 + 1].copy())[:, :, :3], compute_uv=False)
+    return float(
+        (correlation + correlation_back) / 2
+        - 0.5 * np.median(np.log(stretches[:, 0] / stretches[:, 2]))  # Anything agrees if it is bent enough,
+        - 0.4 * abs(np.log(np.linalg.det(motion.matrix))) / 3  # or resized,
+        - 0.5 * (1 - max(overlap, overlap_back))  # or if both scans may stick out,
+        - 60 / (1 + overlap * len(ours.patches))  # or over a few patches.
+    )

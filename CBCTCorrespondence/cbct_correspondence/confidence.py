@@ -47,7 +47,7 @@ def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignm
         (_expected_errors(mapping, patches, seen, roughness, grid) * mapping.scale).astype(np.float32), grid
     )
     doubt = _doubt(alignment, mapping, patches, seen)
-    reason = doubt or "The scans agree in one pose only, and each segment finds its like."
+    reason = doubt or "The scans agree well, as a whole and in each segment."
     return Confidence(errors, roughness < _ALIKE_BELOW, doubt is None, reason)
 
 
@@ -74,6 +74,7 @@ def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, rough
         usual * 0.8 * slide,
         usual * 8 * misfit,
         0.25 * np.maximum(bend - roughness, 0) * firmness,
+        np.maximum(bend - roughness - 0.3, 0) * firmness,
         8 * np.maximum(misfit - 0.2, 0),
         _DRIFT * remoteness,
     ]

@@ -23,6 +23,7 @@ class Part:
     motion: Motion
     distance: Volume
     rigid: bool = False
+    guessed: bool = False  # Found by its motion, with no segment to say where it ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +57,11 @@ class Mapping:
 
     def ambiguity(self, points: np.ndarray) -> np.ndarray:
         """In mm, how differently points would move if they belonged to a part that is nearly as near, as in a joint."""
-        nearest, found, doubt = self._nearest(points)[1], self.forward(points), np.zeros(len(points))
+        (owner, nearest), found, doubt = self._nearest(points), self.forward(points), np.zeros(len(points))
+        margin = np.array([2 * RELEASED if part.guessed else 1.5 for part in self.parts] + [1.5])[owner]
         for part in self.parts:
             distance = part.distance.at(points, RELEASED)
-            chance = 0.6 * _say(distance) * (1 - (distance - nearest) / 1.5)
+            chance = 0.6 * _say(distance) * (1 - (distance - nearest) / margin)
             at = np.flatnonzero(chance > 0)
             apart = np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
             doubt[at] = np.maximum(doubt[at], chance[at] * apart)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from .compute import in_parallel, kernel
-from .features import Describer, sphere_points
+from .features import Describer
 from .forest import Forest
 from .grid import affine, apply_affine
 from .matching import LeafIndex
@@ -20,6 +21,7 @@ from .volume import Volume
 _TURNS = 300
 _FEW, _MANY = 120, 500  # Supervoxels matched under a rough turn, and under a promising one
 _SETTLED_POSES = 16
+_RUNNERS_UP = 12
 _FEWEST_IN_SEGMENT = 40
 _TOLERANCE = 12.0  # How far a right match may be off, in units of the scale
 _CLEAR_SUPPORT = 0.33  # The most that a wrong pose of a whole scan has had is half of this.
@@ -95,12 +97,27 @@ class PoseSearch:
             poses + in_parallel(lambda pose: self.settled(turn_of(pose.matrix)), rough[:_SETTLED_POSES])
         )
         yield _leaders(poses)
-        # Most patients are scanned upright, so each small tilt gets a say, however few matches agree on it.
-        tilts = Rotation.from_rotvec(0.25 * sphere_points(12)).as_matrix()
-        yield (
-            poses[len(_leaders(poses)) : 8]
-            + self.distinct(in_parallel(lambda turn: self.under(turn, _MANY), tilts))[:6]
+        # Most patients are scanned upright, so that turn gets a say however few best matches agree on it.
+        yield self.shifts(np.eye(3), 6) + poses[len(_leaders(poses)) : 4]
+        yield [shift for pose in poses[:4] for shift in self.shifts(turn_of(pose.matrix), 2)]
+
+    def shifts(self, turn: np.ndarray, count: int) -> list[Pose]:
+        """The shifts that runners-up vote for too. In a small field of view the best match is seldom the right one."""
+        found = self.index.best(self.forest.leaves(self.seeker.features(self.sought, turn.T)), _RUNNERS_UP)[0]
+        seeking, rank = np.nonzero(found >= 0)
+        if not len(seeking):
+            return []
+        shifts = (
+            self.index.centres[found[seeking, rank]] - self.seeker.supervoxels.centres[self.sought[seeking]] @ turn.T
         )
+        side, lowest = _TOLERANCE / 3 * self.seeker.pyramid.scale, shifts.min(0)
+        cells = ((shifts - lowest) / side).astype(int)
+        votes = np.zeros(cells.max(0) + 1, np.float32)
+        np.add.at(votes, tuple(cells.T), 1 / len(cells))
+        votes = ndimage.gaussian_filter(votes, 1.5, mode="constant")
+        peaks = np.argwhere((votes == ndimage.maximum_filter(votes, 5)) & (votes > 0))
+        peaks = peaks[np.argsort(-votes[tuple(peaks.T)], kind="stable")[:count]]
+        return [Pose(affine(turn, lowest + side * (peak + 0.5)), float(votes[tuple(peak)])) for peak in peaks]
 
     def locate(self, distance: Volume, matrix: np.ndarray) -> np.ndarray | None:
         """The pose of one segment's supervoxels, if it has enough. It may be hinged away from the pair's matrix."""

@@ -10,7 +10,7 @@ from ..grid import Grid, apply_affine
 from ..interpolation import F32
 from ..motion import Motion
 from ..volume import Volume
-from .patches import NOISE, Comparison, Patches, compare
+from .patches import Comparison, Patches, compare
 from .solver import Springs, field_step, linear_step
 from .unfolding import unfold
 
@@ -44,6 +44,9 @@ class Side:
     def forward(self, motion: Motion) -> Comparison:
         return compare(self.patches, self.other, motion.frames(self.patches.centres))
 
+    def backward(self, motion: Motion) -> Comparison:
+        return compare(self.patches, self.other, motion.frames_back(self.patches.centres))
+
     def pull(self, motion: Motion) -> Springs:
         """Of reference patches."""
         return self._springs(self.patches.centres, self.forward(motion), np.eye(3), -1)
@@ -65,12 +68,7 @@ class Side:
 
 def agreement(patches: Patches, target: Volume, motion: Motion) -> tuple[float, float]:
     """The mean correlation of the patches that land in the target, by contrast, and the share that do."""
-    seen, weights = Side(patches, target).forward(motion), np.minimum(patches.contrast, 2 * NOISE)
-    if not seen.known.any():
-        return 0.0, 0.0
-    return float(np.average(seen.correlation, weights=weights * seen.known)), float(
-        np.average(seen.known, weights=weights)
-    )
+    return Side(patches, target).forward(motion).summary(patches)
 
 
 def fit_linear(patches: Patches, target: Volume, matrix: np.ndarray, iterations: int, strain_cost: float) -> np.ndarray:

@@ -49,6 +49,14 @@ class Comparison:
     gradient: np.ndarray
     known: np.ndarray
 
+    def summary(self, patches: Patches) -> tuple[float, float]:
+        """The mean correlation of the patches that the other scan shows, by contrast, and the share that it does."""
+        if not self.known.any():
+            return 0.0, 0.0
+        weights = np.minimum(patches.contrast, 2 * NOISE)
+        correlation = np.average(self.correlation, weights=weights * self.known)
+        return float(correlation), float(np.average(self.known, weights=weights))
+
     def weights(self, patches: Patches) -> np.ndarray:
         """How much each patch's correlation means."""
         return self.known * patches.contrast**2 / (patches.contrast**2 + NOISE**2)

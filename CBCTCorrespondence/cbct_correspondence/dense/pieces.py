@@ -60,7 +60,7 @@ def with_pieces(mapping: Mapping, reference: Region, target: Region) -> Mapping:
     marks[tuple(volume.grid.index(patches.centres).astype(int).T[::-1])] = seeds
     marks = flooded(marks * bone, Greys.of(volume).values, bone, _FLOOD_STEPS)
     parts = [
-        Part(motions[number].on(territory.distance.grid.strided(4)), territory.distance, rigid=True)
+        Part(motions[number].on(territory.distance.grid.strided(4)), territory.distance, rigid=True, guessed=True)
         for number in useful[::-1]
         for territory in territories_of([Segment(*cropped(marks == number + 1, volume.grid))], volume.grid)
     ]

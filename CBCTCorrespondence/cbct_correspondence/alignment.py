@@ -5,17 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .calibration import BONE_THRESHOLD
 from .compute import in_parallel, together
-from .dense.fitting import Side
+from .dense.fitting import Side, agreement
 from .dense.reference import Region
 from .dense.refinement import coarse_motion
 from .errors import NoCommonAnatomyError
+from .grid import affine
 from .motion import Motion
 
 REFUSED_BELOW, SURE_FROM = 0.3, 0.37
 """A head against something unrelated has scored up to 0.20, and a wrong pose of a small field of view up to 0.34."""
 _APART = 20.0  # Two alignments are rivals if they differ by this much, in units of the scale.
 _RIVAL_MARGIN = 0.03
+_SYMMETRIC_FROM = 0.88  # Slabs of real jaws have reached 0.68.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,21 @@ class Alignment:
 
     motion: Motion
     score: float
+
+
+def check_has_a_pose(scan: Region) -> None:
+    """A head looks the same in a mirror, but never after half a turn. A test object does, and fits anywhere."""
+    patches = scan.patches(4, 2)
+    if len(patches) < 4:
+        raise NoCommonAnatomyError("shows too little bone")
+    regular = scan.pyramid[2]
+    bone = regular.grid.world(np.argwhere(regular.values > BONE_THRESHOLD)[:, ::-1])
+    centre = bone.mean(0)
+    for axis in (*np.linalg.eigh(np.cov(bone.T))[1].T, *(regular.grid.to_world[:3, :3] / regular.grid.spacing).T):
+        turn = 2 * np.outer(axis, axis) - np.eye(3)
+        correlation, overlap = agreement(patches, scan.pyramid[4], Motion.linear(affine(turn, centre - turn @ centre)))
+        if correlation > _SYMMETRIC_FROM and overlap > 0.5:
+            raise NoCommonAnatomyError("looks the same after half a turn, as a test object does and anatomy does not")
 
 
 def align(reference: Region, target: Region, rounds: Iterable[list[np.ndarray]]) -> Alignment:

@@ -58,14 +58,16 @@ class Mapping:
     def ambiguity(self, points: np.ndarray) -> np.ndarray:
         """In mm, how differently points would move if they belonged to a part that is nearly as near, as in a joint."""
         (owner, nearest), found, doubt = self._nearest(points), self.forward(points), np.zeros(len(points))
-        margin = np.array([2 * RELEASED if part.guessed else 1.5 for part in self.parts] + [1.5])[owner]
+        guessed = np.array([part.guessed for part in self.parts] + [False])[owner]
+        margin = np.where(guessed, 2 * RELEASED, 1.5)
         for part in self.parts:
             distance = part.distance.at(points, RELEASED)
             chance = 0.6 * _say(distance) * (1 - (distance - nearest) / margin)
             at = np.flatnonzero(chance > 0)
             apart = np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
             doubt[at] = np.maximum(doubt[at], chance[at] * apart)
-        return doubt
+        apart = np.linalg.norm(self.shared.forward(points) - found, axis=1)
+        return np.maximum(doubt, guessed * (apart - 0.2 * self.scale))
 
     def frames(self, points: np.ndarray) -> np.ndarray:
         """As `Motion.frames`, each by the motion that has most say there."""

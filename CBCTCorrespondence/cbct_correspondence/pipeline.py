@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import SimpleITK as sitk
 
-from .alignment import align
+from .alignment import align, check_has_a_pose
 from .compute import together
 from .confidence import judge
 from .correspondence import Correspondence
@@ -133,17 +133,16 @@ def _about(role: str) -> Iterator[None]:
 
 def _describe(scan: PreparedScan, forest: Forest, scale: float) -> _Described:
     describer = scan.describer(forest.settings, scale)
-    bony, centres = describer.supervoxels.bony, describer.supervoxels.centres
-    check_shows_bone(describer)
-    index = scan.kept(
-        (forest, scale), lambda: LeafIndex.of(forest.leaves(describer.features(bony)), forest.leaf_count, centres[bony])
-    )
-    return _Described(
-        describer,
-        index,
-        scan.kept(("bone", scale), lambda: Region(describer.pyramid)),
-        scan.kept(("greys", scale), lambda: Greys.of(describer.pyramid[1])),
-    )
+
+    def described() -> _Described:
+        check_shows_bone(describer)
+        bone, bony = Region(describer.pyramid), describer.supervoxels.bony
+        check_has_a_pose(bone)
+        leaves = forest.leaves(describer.features(bony))
+        index = LeafIndex.of(leaves, forest.leaf_count, describer.supervoxels.centres[bony])
+        return _Described(describer, index, bone, Greys.of(describer.pyramid[1]))
+
+    return scan.kept(("described", scale), described, version=forest)
 
 
 def _checked(labels: sitk.Image | Sequence[Segment] | None, scan: PreparedScan) -> Sequence[Segment]:

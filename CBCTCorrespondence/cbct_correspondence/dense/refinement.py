@@ -69,7 +69,7 @@ def _fit_part(region: Region, target: Region, shared: Motion, locate: Locator) -
         matrix = fit_linear(region.patches(stage.level, stage.stride), target.pyramid[stage.level], matrix, 12, np.inf)
     rigid = Motion.linear(matrix)
     as_rigid = finest.forward(rigid).correlation
-    if as_rigid.mean() < finest.forward(bent).correlation.mean() - _CLEAR_GAIN / 3:
+    if as_rigid.mean() < finest.forward(bent).correlation.mean() - _CLEAR_GAIN:
         return Part(_fit(region, target, bent, _PART_FINE, _PART_FINE), distance)
     bent = _fit(region, target, rigid, _PART_MIDDLE, _PART_FINE)
     as_bent = finest.forward(bent).correlation

@@ -34,10 +34,7 @@ def grey_levels(values: np.ndarray) -> GreyLevels:
     Air, padding and soft tissue fill even regions, while bone at this size is nearly all edge. So soft tissue is the
     brightest peak of the histogram that is mostly even, however much air, padding or metal there is.
     """
-    inner = values[1:-1:2, 1:-1:2, 1:-1:2]
-    neighbours = (values[2::2, 1:-1:2, 1:-1:2], values[1:-1:2, 2::2, 1:-1:2], values[1:-1:2, 1:-1:2, 2::2])
-    roughness = np.max([abs(other - inner) for other in neighbours], axis=0).ravel()
-    grey = inner.ravel()
+    grey, roughness = _sampled(values)
     lowest, top = np.percentile(grey, [0, 99.9])
     if top - lowest <= 1e-5 * max(abs(top), abs(lowest)):
         raise NoCommonAnatomyError("is blank")
@@ -58,6 +55,29 @@ def grey_levels(values: np.ndarray) -> GreyLevels:
     if not air < soft < bone:
         raise NoCommonAnatomyError("shows no soft tissue around bone")
     return GreyLevels(float(air), float(soft), float(bone))
+
+
+def clipped_air(values: np.ndarray) -> float | None:
+    """The one value that a scanner gave all air, if padding lies below it, in a scan with voxels of about 2 mm."""
+    grey, roughness = _sampled(values)
+    lowest, top = np.percentile(grey, [0, 99])
+    tolerance = 1e-5 * (top - lowest)
+    seen = grey > lowest + tolerance
+    flat = seen & (roughness <= tolerance)
+    if flat.sum() <= 0.02 * seen.sum():
+        return None
+    air = np.percentile(grey[flat], 10)
+    above = (grey > air + tolerance) & ~flat
+    # Soft tissue without noise is flat too, but then only the edges of bone lie above it.
+    tissue = np.count_nonzero(above & (roughness < 0.06 * (top - air)))
+    return float(air) if tissue > max(0.25 * above.sum(), 0.05 * seen.sum()) else None
+
+
+def _sampled(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every eighth voxel's value, and its largest step to a neighbour."""
+    inner = values[1:-1:2, 1:-1:2, 1:-1:2]
+    neighbours = (values[2::2, 1:-1:2, 1:-1:2], values[1:-1:2, 2::2, 1:-1:2], values[1:-1:2, 1:-1:2, 2::2])
+    return inner.ravel(), np.max([abs(other - inner) for other in neighbours], axis=0).ravel()
 
 
 def _even_peaks(grey: np.ndarray, even: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.optimize import linear_sum_assignment
 
-from .calibration import grey_levels
+from .calibration import clipped_air, grey_levels
 from .errors import InputError
 from .field_of_view import blank_outside, bounding_planes
 from .grid import Grid, affine
@@ -55,7 +55,11 @@ def pyramid_of(image: sitk.Image, scale: float) -> Pyramid:
         size = " x ".join(f"{side:.3g}" for side in sides)
         raise InputError(f"measures {size} mm, which is not a head or a part of one: check its voxel size")
     finest = _upright(Volume(*resize(_finite(sitk.GetArrayViewFromImage(image)), grid, scale)))
-    levels = grey_levels(finest.resized(2 * scale).values)
+    coarse = finest.resized(2 * scale).values
+    if (air := clipped_air(coarse)) is not None:  # Such air cannot be told from padding, so they become one.
+        np.maximum(finest.values, air, out=finest.values)
+        coarse = finest.resized(2 * scale).values
+    levels = grey_levels(coarse)
     planes = bounding_planes(finest, 1e-4 * (levels.bone - levels.air))
     levels.calibrate(finest.values)
     volumes = [finest]
@@ -67,7 +71,7 @@ def pyramid_of(image: sitk.Image, scale: float) -> Pyramid:
 
 
 def _finite(voxels: np.ndarray) -> np.ndarray:
-    if voxels.dtype.kind != "f" or np.isfinite(voxels.sum()):
+    if voxels.dtype.kind != "f" or np.isfinite([voxels.min(), voxels.max()]).all():
         return voxels
     finite = np.isfinite(voxels)
     return np.where(finite, voxels, voxels.min(where=finite, initial=np.inf) if finite.any() else 0)

@@ -1,4 +1,4 @@
-"""Steadying landmarks that lie on no rigid segment.
+"""Steadying landmarks that lie on no segment.
 
 A dense field follows noise by tenths of a millimetre, most of all in a hollow such as sella, and that is a degree of
 SNA. In one patient most places move rigidly with their surroundings. Where the voxels say so, that motion is used.
@@ -21,25 +21,23 @@ def steadied(pair: MatchedPair, points: np.ndarray, arrivals: np.ndarray) -> np.
     """`arrivals` are where the correspondence takes the (n, 3) points; NaN stays."""
     mapping, found = pair.correspondence.mapping, arrivals.copy()
     owners, say = mapping.owners(np.nan_to_num(points))
-    owners[say < 1] = -1
-    waiting = np.isfinite(arrivals[:, 0]) & ~np.array([*(part.rigid for part in mapping.parts), False])[owners]
+    waiting = np.isfinite(arrivals[:, 0]) & ((owners < 0) | (say < 1))
     while waiting.any():
         first = int(waiting.argmax())
         near = np.linalg.norm(points - points[first], axis=1) <= _SHARING * pair.scale
-        group = np.flatnonzero(waiting & near & (owners == owners[first]))
+        group = np.flatnonzero(waiting & near)
         waiting[group] = False
-        field = mapping.parts[owners[first]].motion if owners[first] >= 0 else mapping.shared
-        found[group] = _with_surroundings(pair, field, points[group], arrivals[group])
+        found[group] = _with_surroundings(pair, points[group], arrivals[group])
     return found
 
 
-def _with_surroundings(pair: MatchedPair, field: Motion, points: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
-    here, there, reach = pair.here[1], pair.there[1], _SURROUNDINGS * pair.scale
+def _with_surroundings(pair: MatchedPair, points: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
+    mapping = pair.correspondence.mapping
+    field, here, there, reach = mapping.shared, pair.here[1], pair.there[1], _SURROUNDINGS * pair.scale
     corners = survey(here, here.grid.box_around(points[:1], reach), 2)[0]
     patches = cut_patches(here, corners[np.linalg.norm(centres_of(here, corners) - points[0], axis=1) < reach])
     patches = patches[(patches.contrast > NOISE) & pair.shown_later(field.forward(patches.centres))]
     # A segment that goes elsewhere, as a condyle does beside porion, is no part of the surroundings.
-    mapping = pair.correspondence.mapping
     apart = [
         np.linalg.norm(part.motion.forward(points[0]) - arrivals[0]) > _APART * pair.scale for part in mapping.parts
     ]

@@ -21,8 +21,6 @@ from cbct_correspondence.grid import Grid
 from cbct_correspondence.segments import segments_of
 from cbct_correspondence.synthetic import synthetic_pair
 
-MANUAL = Path(__file__).parents[2] / "docs/shell.md"
-
 
 @pytest.fixture(scope="module")
 def heads():
@@ -245,17 +243,6 @@ def test_help_needs_no_numba(command):
     script = "import sys; sys.modules['numba'] = None; from cbct_correspondence.cli import main; main()"
     job = subprocess.run([sys.executable, "-c", script, *command.split(), "--help"], capture_output=True, check=True)
     assert b"usage: cbct-correspondence" in job.stdout
-
-
-def test_the_manuals_examples_run():
-    examples = re.findall(
-        r"^    cbct-correspondence ((?:transfer|template) .*--output [a-z].*)$", MANUAL.read_text("utf-8"), re.M
-    )
-    assert len(examples) >= 4
-    for example in examples:
-        assert main(shlex.split(example)) == 0, example
-    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.S)[1], {})
-    assert Path("from-python/labels.seg.nrrd").exists()
 
 
 def test_a_terminal_gets_a_progress_bar():

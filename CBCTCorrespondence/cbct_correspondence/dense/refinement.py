@@ -18,6 +18,7 @@ from .reference import Region
 _COARSE = (Stage(4, 2, 4, 8, 0.12, 0.3, 0.7), Stage(4, 2, 2, 6, 0.12, 0.3, 0.7))
 _FINE = (Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5))
 _PART_MIDDLE, _PART_FINE = Stage(2, 2, 2, 8, 0.05, 0.12, 0.7), Stage(1, 3, 3, 8, 0.05, 0.12, 0.3)
+_LOCAL_CHANGE = Stage(1, 2, 2, 10, 0.02, 0.02, 0)
 _FEWEST_PATCHES = 4
 _CLEAR_GAIN = 0.03  # In correlation
 _ELSEWHERE = 4.0  # A pose nearer than this to the shared motion, in units of the scale, is no new idea.
@@ -68,14 +69,16 @@ def _fit_part(region: Region, target: Region, shared: Motion, locate: Locator) -
     for stage in (_PART_MIDDLE, _PART_FINE):
         matrix = fit_linear(region.patches(stage.level, stage.stride), target.pyramid[stage.level], matrix, 12, np.inf)
     rigid = Motion.linear(matrix)
-    as_rigid = finest.forward(rigid).correlation
-    if as_rigid.mean() < finest.forward(bent).correlation.mean() - _CLEAR_GAIN:
+    as_rigid, as_bent = (finest.forward(motion).correlation for motion in (rigid, bent))
+    # Bending always gains a little at the rim, where neighbours pull; the median patch is not there.
+    if as_bent.mean() > as_rigid.mean() + _CLEAR_GAIN or np.median(as_bent) > np.median(as_rigid) + _CLEAR_GAIN / 4:
         return Part(_fit(region, target, bent, _PART_FINE, _PART_FINE), distance)
     bent = _fit(region, target, rigid, _PART_MIDDLE, _PART_FINE)
     as_bent = finest.forward(bent).correlation
-    mended = centres[(as_bent > 0.85) & (as_bent > as_rigid + 0.25)]
+    apart = np.linalg.norm(bent.forward(centres) - rigid.forward(centres), axis=1)
+    mended = centres[(as_bent > 0.85) & (as_bent > as_rigid + 0.25) & (apart > 3 * np.median(apart))]
     if np.count_nonzero(distance.at(mended) < 0) >= _CHANGED_PATCHES:
-        return Part(_fit(region, target, bent, _PART_FINE), distance)
+        return Part(_fit(region, target, bent, _LOCAL_CHANGE), distance)
     return Part(rigid.on(region.nodes(4)), distance, rigid=True)
 
 

@@ -19,6 +19,7 @@ _ALIKE_BELOW = 0.65
 """Roughness was at most 0.32 between scans of one head, and at least 0.89 between two animals or people."""
 _FEWEST_TO_JUDGE = 100  # Patches. A missing tooth shows in its own figure, and casts no doubt on the pair.
 _DRIFT = 0.15  # The error gained per mm away from all evidence
+_LEAST_ERROR = 0.045
 _NODE_SPACING = 4
 _PRIOR = 0.005  # The weight of what is assumed where there are no patches
 
@@ -70,11 +71,12 @@ def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, rough
     firmness = 1 - 0.6 * rigid
     usual = 1.15 * roughness**2.5 / (roughness**2.5 + 0.3) * firmness
     causes = [
+        _LEAST_ERROR,
         usual,
         usual * 0.8 * slide,
         usual * 8 * misfit,
         0.25 * np.maximum(bend - roughness, 0) * firmness,
-        np.maximum(bend - roughness - 0.3, 0) * firmness,
+        np.maximum(bend - roughness - 0.3, 0) * (1 - rigid),
         8 * np.maximum(misfit - 0.2, 0),
         _DRIFT * remoteness,
     ]

@@ -63,7 +63,8 @@ class Mapping:
         for part in self.parts:
             distance = part.distance.at(points, RELEASED)
             chance = 0.6 * _say(distance) * (1 - (distance - nearest) / margin)
-            at = np.flatnonzero(chance > 0)
+            # What lies on the user's own segment is not in doubt for a guess.
+            at = np.flatnonzero((chance > 0) & (guessed | (nearest > 1) | (not part.guessed)))
             apart = np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
             doubt[at] = np.maximum(doubt[at], chance[at] * apart)
         apart = np.linalg.norm(self.shared.forward(points) - found, axis=1)

@@ -69,7 +69,7 @@ def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, rough
     owner, say = mapping.owners(grid.points().reshape(-1, 3))
     rigid = (np.array([part.rigid for part in mapping.parts] + [False])[owner] * say).reshape(grid.shape)
     firmness = 1 - 0.6 * rigid
-    usual = 1.15 * roughness**2.5 / (roughness**2.5 + 0.3) * firmness
+    usual = 1.2 * roughness**2.5 / (roughness**2.5 + 0.3) * firmness
     causes = [
         _LEAST_ERROR,
         usual,

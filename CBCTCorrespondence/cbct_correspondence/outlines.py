@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import ndimage
 
 from .calibration import SOFT
 from .carrying import Pullback, Route, Stencil, cropped
@@ -25,6 +26,7 @@ _LEEWAY = 0.1  # Grey this near the edge's changes nothing.
 _REACH, _DEPTH = 6, 8  # How far an outline may move out and in. Lengths are in working voxels.
 _PORE = 3  # The radius of the largest hole in a cortex
 _FRINGE = 2  # Bone this near a segment is its own blur, not a neighbour.
+_CRUMB = 0.005
 _OWN, _OTHER = 1, 2
 ONLY_IN_TARGET, ONLY_IN_REFERENCE = 1, 2
 
@@ -67,7 +69,7 @@ def fitted_outline(
     if np.count_nonzero(rind & (before > _byte(1.3))) <= 0.5 * np.count_nonzero(rind):
         return None
     grown = carried | _claimed(carried, was_bone, now > edge + _byte(_LEEWAY), now)
-    inside = _trimmed(grown, (now > edge - _byte(_LEEWAY)) | unseen)
+    inside = _without_crumbs(_trimmed(grown, (now > edge - _byte(_LEEWAY)) | unseen), grown)
     # Where the outline lies on the edge of bone, the grey places it within a voxel.
     excess = now.astype(np.int16) - edge
     depth = np.where((excess > 0) == inside, np.clip(abs(excess), 4, 127), 20)
@@ -94,6 +96,14 @@ def _trimmed(mask: np.ndarray, is_bone: np.ndarray) -> np.ndarray:
     shore = ~mask & roomy & dilated(mask, _PORE + 2)
     outside = flooded(shore.view(np.uint8), level, roomy & mask, _DEPTH)
     return mask & (flooded(outside, level, ~bone & dilated(mask, _PORE + 1), _PORE + 1) == 0)
+
+
+def _without_crumbs(trimmed: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Without the specks that trimming has cut off a piece, which are mostly streaks. Small pieces of their own stay."""
+    pieces, parents = ndimage.label(trimmed)[0][trimmed], ndimage.label(whole)[0][trimmed]
+    kept = trimmed.copy()
+    kept[trimmed] = np.bincount(pieces)[pieces] >= _CRUMB * np.bincount(parents)[parents]
+    return kept
 
 
 def unmatched(route: Route, reference: Greys, target: Greys) -> np.ndarray:

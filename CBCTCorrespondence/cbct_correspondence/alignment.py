@@ -37,7 +37,10 @@ def check_has_a_pose(scan: Region) -> None:
     regular = scan.pyramid[2]
     bone = regular.grid.world(np.argwhere(regular.values > BONE_THRESHOLD)[:, ::-1])
     centre = bone.mean(0)
-    for axis in (*np.linalg.eigh(np.cov(bone.T))[1].T, *(regular.grid.to_world[:3, :3] / regular.grid.spacing).T):
+    for axis in (
+        *np.linalg.eigh(np.einsum("ni,nj->ij", bone - centre, bone - centre))[1].T,
+        *(regular.grid.to_world[:3, :3] / regular.grid.spacing).T,
+    ):
         turn = 2 * np.outer(axis, axis) - np.eye(3)
         correlation, overlap = agreement(patches, scan.pyramid[4], Motion.linear(affine(turn, centre - turn @ centre)))
         if correlation > _SYMMETRIC_FROM and overlap > 0.5:

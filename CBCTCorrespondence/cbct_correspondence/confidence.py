@@ -8,7 +8,7 @@ from .alignment import SURE_FROM, Alignment
 from .compute import in_parallel, kernel
 from .dense.patches import NOISE, Comparison, Patches, compare
 from .dense.reference import Region
-from .dense.solver import spread
+from .dense.solver import Springs
 from .grid import Grid
 from .mapping import Mapping
 from .morphology import squared_distance
@@ -60,7 +60,7 @@ def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, rough
         bends[own] = _bends(part.motion, patches.centres[own], mapping.scale)
     held = patches.stiffness * (seen.known * seen.correlation.clip(0, 1) ** 2)[:, None, None]
     tallies = seen.weights(patches)[:, None] * np.column_stack([np.ones(len(patches)), 1 - seen.correlation, bends])
-    sums = np.moveaxis(spread(grid, patches.centres, held, tallies.astype(np.float32)), -1, 0).copy()
+    sums = Springs(patches.centres, held, tallies.astype(np.float32)).on(grid)
     sums = np.array(in_parallel(lambda term: Volume(term, grid).blurred(2.5 * mapping.scale).values, sums))
     evidence = sums[6] + _PRIOR
     slide = np.minimum(_looseness(sums.reshape(9, -1)).reshape(grid.shape) / 36, 4)

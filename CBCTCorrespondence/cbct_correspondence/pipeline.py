@@ -15,7 +15,7 @@ from .compute import together
 from .confidence import judge
 from .correspondence import Correspondence
 from .dense.reference import Region
-from .dense.refinement import cut_ahead, refine
+from .dense.refinement import cut_ahead, mapping_of, shared_motion
 from .errors import InputError
 from .features import Describer
 from .forest import Forest
@@ -91,20 +91,19 @@ def correspond(
         with _about(role):
             return _describe(scans[role], forest, scale)
 
-    def regions() -> list[Region]:
-        found = _regions(first, scale, segments)
-        cut_ahead([here.bone, there.bone], found)
-        return found
-
     here, there, segments = together(*(partial(described, role) for role in scans), lambda: _checked(labels, first))
 
     progress("Matching supervoxels", 0.2)
     proposals = _proposals(forest, here, there) if start is None else [[start]]
-    alignment, parts = together(lambda: align(here.bone, there.bone, proposals), regions)
+    alignment, _ = together(lambda: align(here.bone, there.bone, proposals), lambda: cut_ahead([here.bone, there.bone]))
 
     progress("Refining", 0.45)
     locate = PoseSearch(forest, here.describer, there.index).locate
-    mapping = refine(here.bone, parts, there.bone, alignment.motion, locate)
+    shared, parts = together(
+        lambda: shared_motion(here.bone, there.bone, alignment.motion),
+        lambda: cut_ahead(_regions(first, scale, segments)),
+    )
+    mapping = mapping_of(here.bone, parts, there.bone, shared, locate)
 
     progress("Judging the result", 0.9)
     confidence, matches = together(

@@ -100,7 +100,7 @@ def test_the_field_solver_agrees_with_a_direct_solution(rng):
     rough = 0.3 * laplacian + 0.1 * laplacian @ laplacian
     system = sparse.block_diag(stiffness) + rough + 0.01 * sparse.eye(180)
     springs = Springs(grid.points().reshape(-1, 3), stiffness.astype(np.float32), force.astype(np.float32))
-    step = field_step(springs, grid, start.reshape(3, 4, 5, 3).astype(np.float32), 0.3, 0.1, 0.01, 100)
+    step = field_step(springs.on(grid), start.reshape(3, 4, 5, 3).astype(np.float32), 0.3, 0.1, 0.01, 100)
     assert step.ravel() == pytest.approx(spsolve(system.tocsc(), force.ravel() - rough @ start.ravel()), abs=1e-3)
 
 

@@ -1,11 +1,12 @@
 """Iterate: compare patches, turn the result into springs, solve."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from ..compute import kernel, together
+from ..compute import in_parallel, kernel
 from ..grid import Grid, apply_affine
 from ..interpolation import F32
 from ..motion import Motion
@@ -92,21 +93,17 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
     stretch, bend = stage.stretch * stage.node * density, stage.bend / stage.node * density
     voxel = F32(here.other.grid.spacing.min())
     for _ in range(stage.iterations):
-        springs = together(partial(here.pull, motion), partial(there.pull_back, motion))
-        step = field_step(
-            springs[0] + springs[1],
-            grid,
-            motion.field - forgiven,
-            stretch,
-            bend,
-            _DAMPING * stretch,
-            _SOLVER_ITERATIONS,
-        )
+        ours, theirs = in_parallel(partial(_on_nodes, motion), (here.pull, there.pull_back))
+        step = field_step(ours + theirs, motion.field - forgiven, stretch, bend, _DAMPING * stretch, _SOLVER_ITERATIONS)
         motion = Motion(motion.matrix, motion.field + np.clip(step * _OVERSHOOT, -voxel, voxel), grid)
         unfold(motion.field, grid)
         if np.sqrt(np.square(step).mean()) < 2 * _SETTLED * voxel:
             break
     return motion
+
+
+def _on_nodes(motion: Motion, pull: Callable[[Motion], Springs]) -> np.ndarray:
+    return pull(motion).on(motion.grid)
 
 
 @kernel

@@ -1,7 +1,6 @@
 """From one matrix to the whole mapping: first all bone together, then each segment on its own."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
 
 import numpy as np
 
@@ -34,15 +33,21 @@ def coarse_motion(reference: Region, target: Region, matrix: np.ndarray) -> Moti
     return _fit(reference, target, Motion.linear(matrix), *_COARSE)
 
 
-def cut_ahead(wholes: Sequence[Region], segments: Sequence[Region]) -> None:
-    """Cut the patches that `refine` will need, while a core is free."""
-    for regions, stages in ((wholes, _FINE[1:]), (segments, (_PART_MIDDLE, _PART_FINE))):
-        for region, stage in product(regions, stages):
+def cut_ahead(regions: Sequence[Region]) -> Sequence[Region]:
+    """Cut the finer patches that will be needed, while a core is free."""
+    for region in regions:
+        for stage in (_PART_MIDDLE, _PART_FINE) if region.territory else _FINE[1:]:
             region.patches(stage.level, stage.stride)
+    return regions
 
 
-def refine(reference: Region, segments: Sequence[Region], target: Region, coarse: Motion, locate: Locator) -> Mapping:
-    shared = _fit(reference, target, coarse, *_FINE)
+def shared_motion(reference: Region, target: Region, coarse: Motion) -> Motion:
+    return _fit(reference, target, coarse, *_FINE)
+
+
+def mapping_of(
+    reference: Region, segments: Sequence[Region], target: Region, shared: Motion, locate: Locator
+) -> Mapping:
     largest_first = in_parallel(lambda region: _fit_part(region, target, shared, locate), segments[::-1])
     mapping = Mapping(shared, tuple(filter(None, largest_first[::-1])), target.pyramid.scale)
     return with_pieces(mapping, reference, target)

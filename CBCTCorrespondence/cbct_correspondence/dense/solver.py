@@ -20,9 +20,11 @@ class Springs:
     stiffness: np.ndarray
     force: np.ndarray
 
-    def __add__(self, other: "Springs") -> "Springs":
-        pairs = ((self.points, other.points), (self.stiffness, other.stiffness), (self.force, other.force))
-        return Springs(*(np.concatenate(pair) for pair in pairs))
+    def on(self, grid: Grid) -> np.ndarray:
+        """Shared among the nodes around each point: [9, z, y, x], the stiffness's upper triangle and then the force."""
+        sums = np.zeros((*grid.shape, 9), np.float32)
+        _spread(grid.index(self.points), self.stiffness, self.force, sums)
+        return np.ascontiguousarray(np.moveaxis(sums, -1, 0))
 
 
 def linear_step(springs: Springs, strain_cost: float) -> np.ndarray:
@@ -51,25 +53,15 @@ def _generators() -> tuple[np.ndarray, np.ndarray]:
 _RIGID, _STRAIN = _generators()
 
 
-def spread(grid: Grid, points: np.ndarray, symmetric: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Share each point's matrix and vector among the nodes around it: [z, y, x, 9], the upper triangle first."""
-    sums = np.zeros((*grid.shape, 9), np.float32)
-    _spread(grid.index(points), symmetric, vectors, sums)
-    return sums
-
-
 def field_step(
-    springs: Springs, grid: Grid, strained: np.ndarray, stretch: float, bend: float, damping: float, iterations: int
+    springs: np.ndarray, strained: np.ndarray, stretch: float, bend: float, damping: float, iterations: int
 ) -> np.ndarray:
-    """The step [z, y, x, 3] that minimises the springs' cost plus the roughness of `strained` + step."""
-    system = spread(grid, springs.points, springs.stiffness, springs.force)
-    system, start = (
-        np.ascontiguousarray(np.moveaxis(array, -1, 0)).reshape(array.shape[-1], -1) for array in (system, strained)
-    )
+    """The step [z, y, x, 3] that minimises the cost of springs on its nodes plus the roughness of `strained` + step."""
+    shape, system, start = springs.shape[1:], springs.reshape(9, -1), np.ascontiguousarray(strained.reshape(-1, 3).T)
     # Links to the next node along x, y and z; none across the border.
-    links = np.ones((3, *grid.shape), np.float32)
+    links = np.ones((3, *shape), np.float32)
     links[0, :, :, -1] = links[1, :, -1] = links[2, -1] = 0
-    strides = np.array([1, grid.shape[2], grid.shape[1] * grid.shape[2]])
+    strides = np.array([1, shape[2], shape[1] * shape[2]])
     step = _conjugate_gradients(
         system, start, links.reshape(3, -1), strides, F32(stretch), F32(bend), F32(damping), iterations
     )

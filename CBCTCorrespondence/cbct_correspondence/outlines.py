@@ -99,7 +99,7 @@ def _trimmed(mask: np.ndarray, is_bone: np.ndarray) -> np.ndarray:
 
 
 def _without_crumbs(trimmed: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """Without the specks that trimming has cut off a piece, which are mostly streaks. Small pieces of their own stay."""
+    """Without the specks that trimming has cut off, which are mostly streaks. Small pieces of their own stay."""
     pieces, parents = ndimage.label(trimmed)[0][trimmed], ndimage.label(whole)[0][trimmed]
     kept = trimmed.copy()
     kept[trimmed] = np.bincount(pieces)[pieces] >= _CRUMB * np.bincount(parents)[parents]

@@ -13,11 +13,10 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
+import cbct_correspondence as cc
 import numpy as np
 import SimpleITK as sitk
 from cases import Case, folders_of
-
-import cbct_correspondence as cc
 from cbct_correspondence.carrying import cropped
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from time import perf_counter
 
+import cbct_correspondence as cc
 import numpy as np
 import SimpleITK as sitk
 from cases import Case, Result
-
-import cbct_correspondence as cc
 from cbct_correspondence.grid import Grid, affine
 from cbct_correspondence.pipeline import correspond
 from cbct_correspondence.progress import silent

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 from cases import Case, Result
-from matplotlib.figure import Figure
-
 from cbct_correspondence.grid import Grid
+from matplotlib.figure import Figure
 
 
 def draw(case: Case, result: Result, path: Path) -> None:

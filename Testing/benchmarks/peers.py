@@ -8,9 +8,8 @@ from time import perf_counter
 import numpy as np
 import SimpleITK as sitk
 from cases import Case, Result
-from scipy.optimize import least_squares
-
 from cbct_correspondence.grid import Grid, affine
+from scipy.optimize import least_squares
 
 _SPACING = {"openkbp": 2.0, "mice-any-pose": None}
 

@@ -6,13 +6,12 @@ python Testing/benchmarks/properties.py CASES SUITE ...
 import sys
 from pathlib import Path
 
+import cbct_correspondence as cc
 import numpy as np
 from cases import Case, folders_of
-from scipy import ndimage, spatial
-
-import cbct_correspondence as cc
 from cbct_correspondence.calibration import BONE_THRESHOLD
 from cbct_correspondence.volume import Volume
+from scipy import ndimage, spatial
 
 _NEIGHBOURHOOD = 15.0
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 from cases import Case, Result
-from scipy import ndimage, spatial
-
 from cbct_correspondence.grid import Grid
+from scipy import ndimage, spatial
 
 _UNDELIVERED_MM = 20.0
 _EDGE_SHARE = 0.03

@@ -17,10 +17,9 @@ import ours
 import peers
 import psutil
 from cases import Case, Result, folders_of
+from cbct_correspondence import warm_up
 from outlines import draw
 from scoring import score, separation
-
-from cbct_correspondence import warm_up
 
 OURS = {"ours": ours.default, "no-forest": ours.without_forest, "five-references": ours.five_references}
 PEERS = {"greedy": peers.greedy, "greedy-quick": peers.greedy_quick, "elastix": peers.elastix}

@@ -2,10 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import spsolve
-from scipy.spatial.transform import Rotation
-
 from cbct_correspondence.compute import in_parallel
 from cbct_correspondence.dense.fitting import Side, fit_linear
 from cbct_correspondence.dense.patches import cut_patches, survey
@@ -16,6 +12,9 @@ from cbct_correspondence.morphology import flooded, local_maximum, squared_dista
 from cbct_correspondence.motion import Motion
 from cbct_correspondence.poses import similarity, spread_turns
 from cbct_correspondence.volume import Volume
+from scipy import ndimage, sparse
+from scipy.sparse.linalg import spsolve
+from scipy.spatial.transform import Rotation
 
 
 @pytest.fixture(params=range(3))

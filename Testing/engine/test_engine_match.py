@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
+import cbct_correspondence as cc
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from scipy import ndimage
-from scipy.spatial.transform import Rotation
-
-import cbct_correspondence as cc
 from cbct_correspondence import compute, scan
 from cbct_correspondence.grid import Grid, affine, apply_affine
 from cbct_correspondence.segments import paint
 from cbct_correspondence.synthetic import synthetic_pair
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 voxels_of = sitk.GetArrayFromImage
 

@@ -3,11 +3,10 @@
 import csv
 from pathlib import Path
 
+import cbct_correspondence as cc
 import numpy as np
 import pytest
 import SimpleITK as sitk
-
-import cbct_correspondence as cc
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public scans are not beside the project")

@@ -86,27 +86,30 @@ def carry(segment: Segment, route: Route, onto: Grid) -> tuple[np.ndarray, Grid]
     pullback = Pullback.around(segment, route, onto)
     if pullback is None:
         return cropped(np.zeros((0, 0, 0), bool), onto)
-    return cropped(pullback.sample(Stencil.of(segment)) > 127, pullback.grid)
+    mask = pullback.sample(Stencil.of(segment)) > 127
+    if not mask.any():  # Too thin to fill half of any voxel, but not to be lost.
+        arrivals = route.there(sample_points(segment))
+        mask[pullback.grid.nearest(arrivals[pullback.grid.contains(arrivals)])] = True
+    return cropped(mask, pullback.grid)
 
 
 def kept_apart(sources: Sequence[Segment], carried: Sequence[Segment], onto: Grid) -> list[Segment]:
-    """Segments that did not overlap before they were carried do not now. As in a label image, the later one wins."""
+    """Segments that did not overlap before they were carried do not now. The smaller one wins: it has more to lose."""
     kept, boxes = list(carried), [box_on(onto, segment) for segment in carried]
-    for first, second in combinations(range(len(kept)), 2):
-        if common := meeting(boxes[first], boxes[second]):
-            covered = kept[second].mask[common[1]]
-            if np.any(kept[first].mask[common[0]] & covered) and not _overlap(sources[first], sources[second]):
-                mask = kept[first].mask.copy()
+    volumes = [np.count_nonzero(segment.mask) * segment.grid.voxel_volume for segment in sources]
+    for small, large in combinations(np.argsort(volumes, kind="stable"), 2):
+        if common := meeting(boxes[large], boxes[small]):
+            covered = kept[small].mask[common[1]]
+            if np.any(kept[large].mask[common[0]] & covered) and not _reaches_into(sources[small], sources[large]):
+                mask = kept[large].mask.copy()
                 mask[common[0]] &= ~covered
-                kept[first] = replace(kept[first], mask=mask)
+                kept[large] = replace(kept[large], mask=mask)
     return kept
 
 
-def _overlap(one: Segment, other: Segment) -> bool:
-    small, large = sorted((one, other), key=lambda segment: np.count_nonzero(segment.mask) * segment.grid.voxel_volume)
-    points = sample_points(small)
-    voxels = np.rint(large.grid.index(points[large.grid.contains(points)])).astype(int).clip(0, large.grid.size - 1)
-    return bool(large.mask[tuple(voxels.T[::-1])].any())
+def _reaches_into(one: Segment, other: Segment) -> bool:
+    points = sample_points(one)
+    return bool(other.mask[other.grid.nearest(points[other.grid.contains(points)])].any())
 
 
 def _blocks(segment: Segment, side: float) -> tuple[np.ndarray, Grid]:

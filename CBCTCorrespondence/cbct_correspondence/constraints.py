@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .confidence import Confidence
+from .errors import InputError
 from .grid import apply_affine
 from .limits import check_limit
 from .mapping import Mapping
@@ -24,6 +25,7 @@ def constrained(
     check_limit(len(here), MAX_CORRECTIONS, "corrected landmarks")
     if not len(here):
         return mapping, confidence
+    _check_agree(here, there, mapping)
     # A large error is shared more widely, and would fold the field if it were not.
     reach = np.maximum(_REACH * mapping.scale, 1.5 * np.linalg.norm(there - mapping.forward(here), axis=1))
     owner = mapping.owners(here)[0]
@@ -41,6 +43,15 @@ def constrained(
         replace(mapping, shared=_through(mapping.shared, here, there, reach), parts=parts),
         replace(confidence, errors=Volume(lowered.astype(np.float32), errors.grid)),
     )
+
+
+def _check_agree(here: np.ndarray, there: np.ndarray, mapping: Mapping) -> None:
+    """Two corrections that part one place, or pass through each other, could only be met by folding."""
+    before, after, apart = (points[:, None] - points for points in (mapping.forward(here), there, here))
+    parted = (np.linalg.norm(apart, axis=2) < mapping.scale) & (np.linalg.norm(after - before, axis=2) > mapping.scale)
+    crossed = (before * after).sum(2) < -(mapping.scale**2)
+    for one, other in np.argwhere(parted | crossed)[:1] + 1:
+        raise InputError(f"corrections {one} and {other} contradict each other; are two landmarks swapped?")
 
 
 def _likeness(distance: np.ndarray, reach: float) -> np.ndarray:

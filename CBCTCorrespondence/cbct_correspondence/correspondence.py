@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from .calibration import BONE_THRESHOLD
 from .carrying import Route, carry, kept_apart, sample_points
 from .compute import in_parallel
 from .confidence import Confidence
@@ -68,6 +69,7 @@ class Correspondence:
 
     def transfer_segments(self, segments: Sequence[Segment]) -> list[Segment]:
         """The segments on crops of the target's grid, in the same order. One that misses the target is empty."""
+        check_segments_lie_on(segments, self.reference_grid)
 
         def carried(segment: Segment) -> Segment:
             route, fitted = self.route(segment), None
@@ -82,7 +84,6 @@ class Correspondence:
     def transfer_labels(self, labels: sitk.Image) -> sitk.Image:
         """A label image of the reference, on the target's grid."""
         segments = segments_of(labels)
-        check_segments_lie_on(segments, self.reference_grid)
         dtype = sitk.GetArrayViewFromImage(labels).dtype
         return self.target_grid.image(paint(self.transfer_segments(segments), self.target_grid, dtype))
 
@@ -90,9 +91,8 @@ class Correspondence:
         """For reference points of shape (..., 3), the distance in mm by which `transfer_points` is expected to miss."""
         flat = _checked(points)
         origins = self.transfer_points(flat) if self.inverted else flat
-        return np.hypot(self.confidence.at(origins), self.mapping.ambiguity(np.nan_to_num(origins))).reshape(
-            np.shape(points)[:-1]
-        )
+        errors = np.hypot(self.confidence.at(origins), self.mapping.ambiguity(np.nan_to_num(origins)))
+        return errors.reshape(np.shape(points)[:-1]) if len(flat) else errors
 
     def error_map(self) -> sitk.Image:
         """The expected error in mm, on a coarse grid over the target."""
@@ -109,7 +109,8 @@ class Correspondence:
         points = sample_points(segment)
         if not len(points):
             return SegmentAssessment(0.0, 0.0)
-        inside = self.target_grid.contains(self.transfer_points(points))
+        arrivals = self.transfer_points(points)
+        inside = self.target_grid.contains(arrivals) & np.isfinite(self.target_greys.at(arrivals))
         errors = self.expected_error(points[inside] if inside.any() else points)
         return SegmentAssessment(float(errors.mean()), float(1 - inside.mean()))
 
@@ -166,7 +167,8 @@ class Correspondence:
 
         def origins(places: np.ndarray) -> np.ndarray:
             found, reached = mapping.backward(places)
-            return np.where(reached[:, None], found, np.nan)
+            # Bone is not stretched across a gap, but what is soft is.
+            return np.where((reached | (self.reference_greys.at(found) < BONE_THRESHOLD))[:, None], found, np.nan)
 
         return Route(mapping.forward, origins, mapping.scale)
 

@@ -23,7 +23,9 @@ def fuse_points(
     A row of NaN marks a landmark that a reference lacks.
     """
     _common_grid(correspondences)
-    pairs = list(zip(correspondences, points, strict=True))
+    if len(points) != len(correspondences) or len({len(np.asarray(own)) for own in points}) > 1:
+        raise InputError("fusion needs one list of points for each reference, all equally long")
+    pairs = list(zip(correspondences, (np.reshape(own, (-1, 3)) for own in points), strict=True))
     places = np.array([found.transfer_points(own) for found, own in pairs])
     errors = np.array([found.expected_error(own) for found, own in pairs])
     given = np.isfinite(places).all(2)
@@ -41,7 +43,7 @@ def fuse_points(
         fused = (weights[..., None] * places).sum(0)
     # The references' errors are partly the target's own, and so do not all average out.
     shared = (weights * errors).sum(0) ** 2 * (1 + (weights**2).sum(0)) / 2
-    return fused, np.sqrt(shared + (weights**2 * misses**2).sum(0))
+    return fused, np.sqrt(shared + ((trust / trust.sum(0) * misses) ** 2).sum(0))
 
 
 def fuse_segments(correspondences: Sequence[Correspondence], segments: Sequence[Sequence[Segment]]) -> list[Segment]:
@@ -85,4 +87,5 @@ def _voted(voters: list[tuple[Correspondence, float, Segment]], target: Grid) ->
         vote = np.full(grid.shape, -1, np.float32)
         vote[box_on(grid, segment)][segment.mask] = 1
         balance += vote * Volume(weights.astype(np.float32), lattice).onto(grid).values
-    return replace(voters[0][2], mask=balance > 0, grid=grid)
+    # With no majority anywhere, one reference's answer is worth more than none.
+    return replace(voters[0][2], mask=balance > 0, grid=grid) if np.any(balance > 0) else present[0][2]

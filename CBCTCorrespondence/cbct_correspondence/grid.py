@@ -88,6 +88,10 @@ class Grid:
         index = self.index(points)
         return np.all((index >= -0.5) & (index <= self.size - 0.5), axis=-1)
 
+    def nearest(self, points: ArrayLike) -> tuple[np.ndarray, ...]:
+        """The [z, y, x] index of the voxel nearest to each of (n, 3) points."""
+        return tuple(np.rint(self.index(points)).clip(0, self.size - 1).astype(int).T[::-1])
+
     def box_around(self, points: ArrayLike, margin: float = 0.0) -> tuple[slice, ...]:
         """The [z, y, x] slices that hold the points and a margin in mm, cut to the grid."""
         index = self.index(points).reshape(-1, 3)

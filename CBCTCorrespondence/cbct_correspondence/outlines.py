@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
-from .calibration import SOFT
+from .calibration import BRIGHTEST, SOFT
 from .carrying import Pullback, Route, Stencil, cropped
 from .compute import kernel, over_range
 from .grid import Grid
@@ -26,6 +26,7 @@ _LEEWAY = 0.1  # Grey this near the edge's changes nothing.
 _REACH, _DEPTH = 6, 8  # How far an outline may move out and in. Lengths are in working voxels.
 _PORE = 3  # The radius of the largest hole in a cortex
 _FRINGE = 2  # Bone this near a segment is its own blur, not a neighbour.
+_LEAST_KEPT = 0.35  # With less, the segment has missed its bone, and erasing it would hide that.
 _CRUMB = 0.005
 _OWN, _OTHER = 1, 2
 ONLY_IN_TARGET, ONLY_IN_REFERENCE = 1, 2
@@ -48,6 +49,11 @@ class Greys:
         over_range(_to_bytes, values.size, volume.values.reshape(-1), values.reshape(-1), least=200_000)
         return cls(values, volume.grid)
 
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """The calibrated grey of the nearest voxel to each of (n, 3) points; NaN outside the field of view."""
+        found = self.values[self.grid.nearest(points)]
+        return np.where(found == _UNKNOWN, np.nan, found / _STEPS_PER_GREY)
+
 
 def fitted_outline(
     segment: Segment, route: Route, reference: Greys, target: Greys, onto: Grid
@@ -65,19 +71,27 @@ def fitted_outline(
     table = np.maximum(_FAINTEST_EDGE, SOFT + _EDGE_SHARE * (np.arange(256) / _STEPS_PER_GREY - SOFT)) * _STEPS_PER_GREY
     edge = table.astype(np.uint8)[local_maximum(now, 2)]
     was_bone = before > edge
-    rind = carried & dilated(~carried, 2)
-    if np.count_nonzero(rind & (before > _byte(1.3))) <= 0.5 * np.count_nonzero(rind):
+    if not _has_an_edge_of_bone(carried, before):
         return None
     grown = carried | _claimed(carried, was_bone, now > edge + _byte(_LEEWAY), now)
     inside = _without_crumbs(_trimmed(grown, (now > edge - _byte(_LEEWAY)) | unseen), grown)
+    if np.count_nonzero(inside) < _LEAST_KEPT * np.count_nonzero(carried):
+        return None
     # Where the outline lies on the edge of bone, the grey places it within a voxel.
     excess = now.astype(np.int16) - edge
     depth = np.where((excess > 0) == inside, np.clip(abs(excess), 4, 127), 20)
     levels = np.where(inside, 127 + depth, 128 - depth).astype(np.uint8)
-    if not inside.any():
-        return cropped(inside, pullback.grid)
     final = Pullback.around(Segment(inside, pullback.grid), Route(lambda p: p, lambda p: p, route.step), onto)
     return cropped(final.sample(Stencil(levels, pullback.grid, 0)) > 127, final.grid) if final else None
+
+
+def _has_an_edge_of_bone(mask: np.ndarray, greys: np.ndarray) -> bool:
+    """Mostly bone just inside, and clearly less just outside. A canal, a box or an airway has not."""
+    known = greys <= _byte(BRIGHTEST)
+    inside, outside = (
+        greys[known & side & dilated(~side, reach)] > _byte(1.3) for side, reach in ((mask, 2), (~mask, 3))
+    )
+    return bool(inside.size and outside.size and inside.mean() > max(0.5, outside.mean() + 0.2))
 
 
 def _claimed(carried: np.ndarray, was_bone: np.ndarray, is_bone: np.ndarray, greys: np.ndarray) -> np.ndarray:
@@ -112,7 +126,7 @@ def unmatched(route: Route, reference: Greys, target: Greys) -> np.ndarray:
     pullback, found = Pullback.around(whole, route, target.grid), np.zeros(target.grid.shape, np.uint8)
     if pullback:
         before, now = pullback.sample(Stencil(reference.values, reference.grid, _UNKNOWN)), target.values[pullback.box]
-        known = ~dilated((before > _byte(4)) | (now == _UNKNOWN), 2)
+        known = ~dilated((before > _byte(BRIGHTEST)) | (now == _UNKNOWN), 2)
         for value, one, other in ((ONLY_IN_TARGET, now, before), (ONLY_IN_REFERENCE, before, now)):
             # What the other scan has a voxel away is a small misfit, not missing.
             extra = known & (one > _byte(2.2)) & (one.astype(np.int16) - other > _byte(1))

@@ -23,6 +23,11 @@ class Segment:
     color: tuple[float, float, float] | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mask", np.ascontiguousarray(self.mask, bool))
+        if self.mask.size and self.mask.shape != tuple(self.grid.shape):
+            raise InputError(f"a segment's mask has the shape {self.mask.shape}, but its grid {self.grid.shape}")
+
 
 def segments_of(labels: sitk.Image) -> list[Segment]:
     """One segment for each value but zero, in the order of the values. Floats must be whole; NaN counts as zero."""

@@ -182,6 +182,37 @@ def test_between_people_bone_outlines_follow_the_target_and_others_are_only_carr
     assert np.array_equal(*(c.transfer_segments([airway])[0].mask for c in (people, patient)))
 
 
+def test_between_people_a_canal_is_neither_fitted_nor_overgrown_by_its_jaw(heads, found):
+    jaw = cc.segments_of(heads[0].labels)[0]
+    core = ndimage.binary_erosion(jaw.mask, iterations=2)
+    canal, rest = replace(jaw, mask=core), replace(jaw, mask=jaw.mask & ~core)
+    people, patient = (replace(found, confidence=replace(found.confidence, alike=alike)) for alike in (False, True))
+    assert np.array_equal(people.transfer_segments([canal, rest])[0].mask, patient.transfer_segments([canal])[0].mask)
+
+
+def test_a_mask_of_any_type_and_a_single_voxel_are_carried(heads, found):
+    jaw = cc.segments_of(heads[0].labels)[0]
+    as_bytes = replace(jaw, mask=np.asfortranarray(jaw.mask * np.uint8(255)))
+    assert np.array_equal(*(found.transfer_segments([segment])[0].mask for segment in (jaw, as_bytes)))
+    voxels = [jaw.grid.crop((slice(at, at + 1),) * 3) for at in range(10, 20)]
+    specks = [cc.Segment(np.ones((1, 1, 1)), grid) for grid in voxels]
+    assert all(found.transfer_segments([speck])[0].mask.any() for speck in specks)
+
+
+def test_contradictions_are_refused_or_reported(heads, found):
+    points = np.array([heads[0].landmarks[name] for name in ("Go_L", "Go_R")])
+    with pytest.raises(cc.InputError, match="corrections 1 and 2 contradict"):
+        found.corrected(points, found.transfer_points(points)[::-1])
+    assert cc.fuse_points([found] * 2, [points, points + 12])[1].min() > 3
+
+
+def test_every_point_of_a_labelled_jaw_follows_it(heads, reference, opened):
+    result = cc.match(reference, opened[0], labels=heads[0].labels)
+    inner = ndimage.binary_erosion(voxels_of(heads[0].labels) == 1)
+    points = result.reference_grid.world(np.argwhere(inner)[:, ::-1])
+    assert misses(result.transfer_points(points), points + opened[1]).max() < 0.3
+
+
 def a_ball_in_a_shell():
     radius = np.linalg.norm(np.indices((60, 60, 60)) - 29.5, axis=0)
     return Grid(radius.shape, np.diag([2.0, 2, 2, 1])).image(

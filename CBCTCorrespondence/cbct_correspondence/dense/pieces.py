@@ -59,6 +59,8 @@ def with_pieces(mapping: Mapping, reference: Region, target: Region) -> Mapping:
     bone, marks = volume.values > _FAINT_BONE, np.zeros(volume.grid.shape, np.uint8)
     marks[tuple(volume.grid.index(patches.centres).astype(int).T[::-1])] = seeds
     marks = flooded(marks * bone, Greys.of(volume).values, bone, _FLOOD_STEPS)
+    flooded_points = volume.grid.world(np.argwhere(marks)[:, ::-1])
+    marks[marks > 0] *= mapping.owners(flooded_points)[1] < 1  # The user's segments keep what is theirs.
     parts = [
         Part(motions[number].on(territory.distance.grid.strided(4)), territory.distance, rigid=True, guessed=True)
         for number in useful[::-1]

@@ -3,6 +3,8 @@
 python Testing/benchmarks/features.py CASES
 """
 
+import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -18,6 +20,7 @@ import numpy as np
 import SimpleITK as sitk
 from cases import Case, folders_of
 from cbct_correspondence.carrying import cropped
+from cbct_correspondence.features import FeatureSettings
 
 
 def timed(name: str, work: Callable[[], Any]) -> Any:
@@ -73,8 +76,29 @@ def main(cases: Path, scratch: Path) -> None:
     timed("load", partial(cc.load, scratch / "pair.npz"))
     first, second, jaws = later.reference.image, later.target.image, cc.segments_of(later.reference.labels)
     timed("superimpose, 0.5 mm scans", lambda: cc.superimpose(first, second, jaws[0]))
+    inputs = [later.folder / f"{name}.nii.gz" for name in ("reference", "target", "reference_labels")]
+    words = (*inputs[:2], "--labels", inputs[2], "--region", 2, "--output")
+    for command in ("superimpose", "change"):
+        timed(f"shell {command}, 0.5 mm scans", partial(shell, command, *words, scratch / command))
+    for spacing in (7.0, 4.5):
+        settings = FeatureSettings(supervoxel_spacing=spacing)
+        forest = timed("train on two scans", partial(cc.train, [reference, target], features=settings))
+        timed("update with one", partial(cc.update, forest, [first]))
+        cc.match_supervoxels(reference, target, forest)
+        count = len(prepared.describer(settings).supervoxels)
+        timed(f"the papers' stages, {count:,} supervoxels", partial(cc.match_supervoxels, reference, target, forest))
+    (scratch / "targets").mkdir()
+    for number in range(5):
+        shutil.copy(files[1], scratch / "targets" / f"{number}.nii.gz")
+    study = (files[0], scratch / "targets", "--labels", files[2], "--output", scratch / "study")
+    timed("shell batch, five targets", partial(shell, "batch", *study))
     big = [enlarged(image, 800) for image in (reference, target, labels)]
     timed("match and transfer_labels, 800 cubed", partial(transfer, *big))
+    os.environ["NUMBA_CACHE_DIR"] = str(scratch / "empty cache")
+    timed(
+        "the first shell transfer",
+        partial(shell, "transfer", *files[:2], "--labels", files[2], "--output", scratch / "b"),
+    )
 
 
 if __name__ == "__main__":

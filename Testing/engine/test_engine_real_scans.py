@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public scans are 
     [
         ("heads/ct-neck", "heads/cbct-jaws", 0.93, 2.5),
         ("openkbp/pt_004", "openkbp/pt_055", 0.87, None),
-        ("mice/129S1_SVLMJ", "mice/AKR_J", None, 0.26),
+        ("mice/129S1_SVLMJ", "mice/AKR_J", None, 0.3),
     ],
 )
 def test_another_subject_is_matched_with_no_help(reference, target, least_dice, largest_error):

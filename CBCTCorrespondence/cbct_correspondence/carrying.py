@@ -69,7 +69,7 @@ class Pullback:
             return None
         lattice = onto.crop(box).strided(steps)
         wanted = np.zeros(lattice.shape, bool)
-        _mark(lattice.index(arrivals), reach / lattice.spacing + 1, wanted)
+        _mark(np.ascontiguousarray(lattice.index(arrivals)), reach / lattice.spacing + 1, wanted)
         return cls(box, onto.crop(box), steps, wanted, route.back(lattice.world(np.argwhere(wanted)[:, ::-1])))
 
     def sample(self, stencil: Stencil) -> np.ndarray:

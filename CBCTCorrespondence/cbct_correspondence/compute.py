@@ -14,12 +14,19 @@ import numpy as np
 
 # Full fastmath would assume that there is no NaN, which marks what lies outside a field of view.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "afn"}, "error_model": "numpy"}
-kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OPTIONS)
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # One more than the caller needs beside it, to take its place while it waits.
 _pool = ThreadPoolExecutor(THREADS, "cbct-correspondence")
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the code if numba finds a folder that it can write in."""
+    try:
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+    except RuntimeError:  # A shared temporary folder is no way out: the cache holds code that is run.
+        return numba.njit(function, nogil=True, **_OPTIONS)
 
 
 def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

@@ -13,6 +13,11 @@ def needs_compiling() -> bool:
     return not (_is_compiled(_slic) and _is_compiled(_looseness))
 
 
+def has_compile_cache() -> bool:
+    """Whether compiled code can be kept for the next run."""
+    return _slic.stats.cache_path is not None
+
+
 def warm_up() -> None:
     """Compile, or load from numba's cache, all that a transfer uses."""
     from .pipeline import match
@@ -26,6 +31,8 @@ def warm_up() -> None:
 
 
 def _is_compiled(kernel: Any) -> bool:
+    if kernel.signatures or not has_compile_cache():
+        return bool(kernel.signatures)
     # numba has no public way to ask. Its index is empty unless this Python and numba wrote it, from this source.
     processor = kernel.targetctx.codegen().magic_tuple()
-    return bool(kernel.signatures) or any(processor in key for key in kernel._cache._cache_file._load_index())
+    return any(processor in key for key in kernel._cache._cache_file._load_index())

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import cbct_correspondence as cc
+import pytest
 from cbct_correspondence.supervoxels import _slic
 
 LATE_KERNELS = """
@@ -35,6 +36,16 @@ assert len(warm) > 20
 print(sorted(loaded() - warm))
 """
 
+FIRST_RUN = """
+import contextlib, io
+from cbct_correspondence.cli.terminal import progress_bar
+from cbct_correspondence.probe import doubled
+
+with contextlib.redirect_stdout(io.StringIO()) as said, progress_bar(announce_compiling=True) as progress:
+    progress("Matching", 0.1)
+print(doubled(21), said.getvalue().strip())
+"""
+
 
 def last_line(code, folder, **environment):
     command = [sys.executable, "-c", code]
@@ -58,6 +69,23 @@ def test_only_a_cache_for_this_python_and_processor_spares_the_compiling(tmp_pat
     for index in list(cache.iterdir()):
         index.replace(index.with_name(index.name.replace(".py3", ".py2")))
     assert needs_compiling()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not take its cache folder from the environment")
+@pytest.mark.parametrize(("home", "advice", "kept"), [("home", "happens once", 1), ("file", "NUMBA_CACHE_DIR", 0)])
+def test_a_read_only_install_keeps_its_kernels_in_the_home_folder_or_runs_without(tmp_path, home, advice, kept):
+    # Files stand where numba wants folders, since permissions do not stop an administrator.
+    package = tmp_path / "cbct_correspondence"
+    shutil.copytree(Path(cc.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in package.glob("**/"):
+        (folder / "__pycache__").touch()
+    (tmp_path / "file").touch()
+    (package / "probe.py").write_text("from .compute import kernel\n@kernel\ndef doubled(x): return 2 * x")
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(tmp_path / home)) | {"TMPDIR": str(tmp_path)}
+    line = last_line(FIRST_RUN, tmp_path, NUMBA_CACHE_DIR="", **places)
+    assert line.startswith("42 Compiling")
+    assert advice in line
+    assert [index.relative_to(tmp_path).parts[0] for index in tmp_path.rglob("*.nbi")] == ["home"] * kept
 
 
 def test_a_transfer_after_warming_up_needs_no_further_kernel(tmp_path):

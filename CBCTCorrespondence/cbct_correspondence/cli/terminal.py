@@ -8,6 +8,11 @@ from contextlib import contextmanager, redirect_stderr
 
 from ..progress import Progress
 
+_COMPILING_ONCE = "Compiling for this computer. This happens once, and takes about half a minute."
+_COMPILING_EACH_TIME = (
+    "Compiling, which takes about half a minute. To do it only once, set NUMBA_CACHE_DIR to a folder of your own."
+)
+
 
 @contextmanager
 def progress_bar(announce_compiling: bool = False) -> Iterator[Progress]:
@@ -23,11 +28,11 @@ def progress_bar(announce_compiling: bool = False) -> Iterator[Progress]:
         def show(stage: str, done: float) -> None:
             nonlocal announce_compiling
             if announce_compiling and done > 0:
-                from .. import needs_compiling
+                from ..warmup import has_compile_cache, needs_compiling
 
                 announce_compiling = False
                 if needs_compiling():
-                    bar.write("Compiling for this computer. This happens once, and takes about half a minute.")
+                    bar.write(_COMPILING_ONCE if has_compile_cache() else _COMPILING_EACH_TIME)
                     sys.stdout.flush()
             bar.n = min(done, 1.0)
             bar.set_description_str(stage)

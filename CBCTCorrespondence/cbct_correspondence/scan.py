@@ -6,6 +6,7 @@ from typing import Any
 
 import SimpleITK as sitk
 
+from .errors import InputError, not_an_image
 from .features import Describer, FeatureSettings
 from .grid import Grid
 from .supervoxels import slic
@@ -18,6 +19,8 @@ class PreparedScan:
     """A scan that keeps the work done on it, so that matching it again repeats none."""
 
     def __init__(self, image: sitk.Image) -> None:
+        if not isinstance(image, sitk.Image):
+            raise InputError(not_an_image(image))
         check_scan(image)
         self.grid = Grid.of(image)
         # SimpleITK copies on write: this costs nothing, and later edits of the caller's image do not reach it.

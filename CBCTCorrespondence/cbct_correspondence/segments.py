@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeGuard, cast
 
 import numpy as np
 import SimpleITK as sitk
 
-from .errors import InputError
+from .errors import InputError, not_an_image
 from .grid import Grid
 from .limits import MAX_SEGMENT_VOXELS, MAX_SEGMENTS, check_limit
 
@@ -31,9 +32,18 @@ class Segment:
 
 def segments_of(labels: sitk.Image) -> list[Segment]:
     """One segment for each value but zero, in the order of the values. Floats must be whole; NaN counts as zero."""
+    if not isinstance(labels, sitk.Image):
+        raise InputError(f"the labels {not_an_image(labels)}")
     if labels.GetDimension() != 3 or labels.GetNumberOfComponentsPerPixel() != 1:
         raise InputError("the labels are not a 3D image with one number in each voxel")
     return segments_in(sitk.GetArrayViewFromImage(labels), Grid.of(labels))
+
+
+def as_segments(labels: sitk.Image | Sequence[Segment] | None) -> Sequence[Segment]:
+    """The segments of labels that a caller may give in either form, or not at all."""
+    if labels is None:
+        return []
+    return labels if _are_segments(labels) else segments_of(cast(sitk.Image, labels))
 
 
 def segments_in(voxels: np.ndarray, grid: Grid) -> list[Segment]:
@@ -46,6 +56,8 @@ def segments_in(voxels: np.ndarray, grid: Grid) -> list[Segment]:
 
 def check_segments_lie_on(segments: Sequence[Segment], reference: Grid) -> None:
     """Refuse segments that lie mostly outside the reference, judging by a sample of their voxels."""
+    if not _are_segments(segments):
+        raise InputError("the segments must be a list of Segment; segments_of gives one from a SimpleITK label image")
     inside = total = 0.0
     for segment in segments:
         step = max(1, min(segment.mask.shape) // 24)
@@ -92,6 +104,10 @@ def on_one_grid(segments: Sequence[Segment], fallback: Grid) -> tuple[list[Segme
         return replace(segment, mask=sitk.GetArrayViewFromImage(mask) > 0, grid=grid)
 
     return [resampled(segment) for segment in segments], common
+
+
+def _are_segments(given: object) -> TypeGuard[Sequence[Segment]]:
+    return isinstance(given, list | tuple) and all(isinstance(item, Segment) for item in given)
 
 
 def _whole(voxels: np.ndarray) -> np.ndarray:

@@ -1,4 +1,5 @@
 import os
+import re
 
 import numpy as np
 import pydicom
@@ -91,7 +92,37 @@ def test_a_nested_folder_is_read_among_stray_files_copies_and_a_scout(tmp_path, 
     save([*slices(TILTED, 2)[:1], image(VOXELS[0, :9], 1, uid.SecondaryCaptureImageStorage)], tmp_path / "other")
     (tmp_path / "README.txt").write_text("Viewer")
     (tmp_path / "viewer.exe").write_bytes(b"MZ" + bytes(500))
+    for count in (2, 8):  # As a DICOM file without a preamble begins.
+        (tmp_path / f"index{count}.dat").write_bytes(np.array([count, 512, 512], "<i4").tobytes())
     assert_holds(read_scan(tmp_path), grid)
+
+
+def test_old_files_without_a_preamble_are_read_unless_one_is_cut_off(tmp_path):
+    paths = save(slices(), tmp_path)
+    for path in paths:
+        path.write_bytes(path.read_bytes()[132:])
+    assert_holds(read_scan(tmp_path), OBLIQUE)
+    os.truncate(paths[-1], paths[-1].stat().st_size * 4 // 5)
+    with pytest.raises(InputError, match="cut off"):
+        read_scan(tmp_path)
+
+
+@pytest.mark.parametrize("grid", [OBLIQUE, TILTED])
+def test_decimal_commas_in_the_slices_headers_give_the_same_grid(tmp_path, grid):
+    for path in save(slices(grid), tmp_path):
+        header, tag, pixels = path.read_bytes().partition(b"\xe0\x7f\x10\x00")
+        header, changed = re.subn(rb"(?<=\d)\.(?=\d{6}[^.\d])", b",", header)
+        assert changed == 11
+        path.write_bytes(header + tag + pixels)
+    assert_holds(read_scan(tmp_path), grid)
+
+
+def test_a_cropped_export_is_read_though_its_headers_count_the_whole_acquisition(tmp_path):
+    datasets = slices()
+    for number, dataset in enumerate(datasets, 1):
+        dataset.update({"InstanceNumber": number, "ImagesInAcquisition": len(datasets)})
+    save(datasets[2:6], tmp_path)
+    assert_holds(read_scan(tmp_path), OBLIQUE.crop(np.s_[2:6, 0:60, 0:48]), VOXELS[2:6])
 
 
 def test_slices_may_be_compressed_and_have_grey_scales_of_their_own(tmp_path):

@@ -137,6 +137,13 @@ def test_missing_and_empty_files_are_refused(tmp_path):
     assert "empty" in refusal(tmp_path / "scan.nii")
 
 
+@pytest.mark.parametrize("suffix", [".nhdr", ".mhd"])
+def test_a_header_copied_without_its_data_file_is_refused_as_that(tmp_path, suffix):
+    write_image(STRAIGHT.image(VOXELS), tmp_path / f"scan{suffix}")
+    (tmp_path / "elsewhere").mkdir()
+    assert "data file" in refusal((tmp_path / f"scan{suffix}").rename(tmp_path / "elsewhere" / f"scan{suffix}"))
+
+
 def test_nothing_of_a_header_but_the_grid_is_kept(tmp_path):
     image = STRAIGHT.image(VOXELS)
     image.SetMetaData("PatientName", "Zyxwv")

@@ -93,6 +93,7 @@ def test_several_lists_may_each_have_their_own_coordinate_system(tmp_path):
         ("a.fcsv", SLICER_4),
         ("A.FCSV", SLICER_4.replace("\n", "\r\n")),
         ("a.fcsv", SLICER_4.replace("= 0\n", "= 0,,,,,,,,,,,,,\n\n")),
+        ("a.fcsv", SLICER_4.replace(",1,1,0,", ",1.0,1.0,0.0,").replace("Node1\n", "Node1,2.0,0.0\n")),
         ("a.csv", "label,l,p,s\nN,1.5,-2.25,3\nMe,-40.125,5,1200.5"),
         ("a.csv", "label;l;p;s\n;mm;mm;mm\nN;1,5;-2,25;3\nMe;-40,125;5;1.200,5\nTotal;-38,625;2,75;1.203,5\n"),
         ("a.csv", "\ufeffName;R;A;S\r\nN;-1,5;2,25;3\r\n;;;\r\nMe;40,125;-5;1200,5\r\n"),
@@ -108,6 +109,12 @@ def test_files_as_people_save_them_give_the_same_points(tmp_path, name, text):
     landmarks = read(tmp_path, name, text)
     assert landmarks.labels == ["N", "Me"]
     np.testing.assert_allclose(landmarks.positions, LPS[:2])
+
+
+@pytest.mark.parametrize(("yes", "no"), [("1.0", "0.0"), ("1,00", "0,00"), ("TRUE", "FALSE"), ("", "no")])
+def test_an_unplaced_point_is_not_put_at_the_origin_however_its_flag_is_written(tmp_path, yes, no):
+    landmarks = read(tmp_path, "a.csv", f"label;l;p;s;defined\nN;7;8;-9;{yes}\nMe;0;0;0;{no}\n")
+    np.testing.assert_allclose(landmarks.positions, LPS[2:4])
 
 
 def test_a_table_that_does_not_tell_its_coordinate_system_is_read_only_when_told(tmp_path):
@@ -143,6 +150,8 @@ def one_point(**point):
         ("a.csv", "Coordinates: RAS\nlabel,l,p,s\nN,1,2,3\n", "both LPS and RAS"),
         ("a.csv", 'l,p,s,label\n1,2,3,"N\n4,5,6,Me\n', "quotation mark"),
         ("a.csv", "label,l,p,s\nGô,1,2,3\n".encode("cp1252"), "CSV UTF-8"),
+        ("a.tsv", "label\tl\tp\ts\nN\t1\t2\t3\n".encode("utf-16"), "CSV UTF-8"),
+        ("a.csv", "label;l;p;s;defined\nN;0;0;0;FALSCH\n", "line 2: 'defined' must be 1 or 0"),
         ("a.fcsv", SLICER_4.replace("# CoordinateSystem = 0\n", ""), "LPS or RAS"),
         ("a.fcsv", SLICER_4.replace("System = 0", "System = 2"), "LPS or RAS"),
         ("a.fcsv", SLICER_4[: len(SLICER_4) * 4 // 5], "cut off"),

@@ -13,6 +13,7 @@ from pydicom.dataelem import RawDataElement
 from ..errors import InputError
 from ..limits import MAX_VOXELS, check_limit
 
+_MARK = b"DICM"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _warning_filters = threading.Lock()  # All threads share them.
 
@@ -33,9 +34,9 @@ class DicomImage:
 
 
 def looks_like_dicom(path: Path) -> bool:
-    with path.open("rb") as stream:
-        start = stream.read(132)
-    return start[128:] == b"DICM" or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
+    """Whether a file has DICOM's mark, or begins as old files without one do, and as other programs' files may."""
+    start = _start(path)
+    return start[128:] == _MARK or (start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00")
 
 
 def read_dicom_header(path: Path) -> DicomImage | list[set[str]] | None:
@@ -46,11 +47,15 @@ def read_dicom_header(path: Path) -> DicomImage | list[set[str]] | None:
             if "DirectoryRecordSequence" in dataset:
                 return _listed_instances(dataset)
             kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
-            if "Rows" in dataset or not kind or "CT Image" in kind.name:
-                return _image(path, dataset)
-            return None
+            is_image = "Rows" in dataset or ("CT Image" in kind.name if kind else dataset.preamble is not None)
+            return _image(path, dataset) if is_image else None
         except Exception:  # pydicom has no error type of its own for damaged values.
-            return DicomImage(path, fault="is cut off or damaged")
+            return DicomImage(path, fault="is cut off or damaged") if _start(path)[128:] == _MARK else None
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(132)
 
 
 def _listed_instances(directory: pydicom.Dataset) -> list[set[str]]:
@@ -111,28 +116,33 @@ def _geometry(dataset: pydicom.Dataset, frame_count: int) -> tuple[np.ndarray, n
     first = value("PlanePositionSequence", "ImagePositionPatient")
     if not (orientation and spacing and first):
         raise InputError("does not give its position, orientation and pixel size")
-    directions = np.array(orientation, float).reshape(2, 3)
+    directions = _numbers(orientation).reshape(2, 3)
     normal = np.cross(*directions)
     if frames and "PlanePositionSequence" in frames[0]:
         if len(frames) != frame_count:
             raise InputError(f"lacks slices: it describes {len(frames)} and holds {frame_count}")
-        positions = np.array([frame.PlanePositionSequence[0].ImagePositionPatient for frame in frames], float)
+        positions = _numbers([frame.PlanePositionSequence[0].ImagePositionPatient for frame in frames])
         turns = [item.ImageOrientationPatient for frame in frames for item in frame.get("PlaneOrientationSequence", [])]
-        if turns and not np.allclose(np.array(turns, float), directions.ravel(), atol=1e-3):
+        if turns and not np.allclose(_numbers(turns), directions.ravel(), atol=1e-3):
             raise InputError("has frames that are not parallel")
     elif frame_count == 1:
-        positions = np.array([first], float)
+        positions = _numbers([first])
     else:
-        if dataset.get("GantryDetectorTilt"):
+        if _numbers(dataset.get("GantryDetectorTilt") or 0):
             raise InputError("was scanned with gantry tilt, but does not say where each slice lies")
         step = value("PixelMeasuresSequence", "SpacingBetweenSlices") or value(
             "PixelMeasuresSequence", "SliceThickness"
         )
         if not step:
             raise InputError("does not give the distance between its slices")
-        positions = np.array(first, float) + np.outer(np.arange(frame_count) * float(step), normal)
-    axes = directions * np.array(spacing, float).reshape(2, 1)[::-1]
+        positions = _numbers(first) + np.outer(np.arange(frame_count) * _numbers(step), normal)
+    axes = directions * _numbers(spacing).reshape(2, 1)[::-1]
     finite = np.isfinite(axes).all() and np.isfinite(positions).all()
-    if not (finite and min(spacing) > 0 and abs(np.linalg.norm(normal) - 1) < 0.01):
+    if not (finite and _numbers(spacing).min() > 0 and abs(np.linalg.norm(normal) - 1) < 0.01):
         raise InputError("has an impossible orientation or pixel size")
     return axes, positions.reshape(frame_count, 3)
+
+
+def _numbers(values: Any) -> np.ndarray:
+    """Some programs write the decimal commas of their locale, which the standard forbids but are not ambiguous."""
+    return np.array(np.char.replace(np.array(values, str), ",", "."), float)

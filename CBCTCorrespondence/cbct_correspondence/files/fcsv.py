@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..limits import MAX_POINTS, check_limit
 from .markups_json import SIGNS_TO_LPS, ControlPoint, control_point
-from .spreadsheet import find_sheet, parse_number, split_rows
+from .spreadsheet import find_sheet, parse_code, parse_number, split_rows
 
 _COLUMNS = ["id", "x", "y", "z", "ow", "ox", "oy", "oz", "vis", "sel", "lock", "label", "desc", "associatedNodeID"]
 _STATUS_COLUMN = len(_COLUMNS)  # Slicer 5 adds it without naming it.
@@ -36,7 +36,7 @@ def parse_fcsv(text: str, assumed_system: str | None) -> list[ControlPoint]:
             continue
         # Rows of one file are equally long, so a shorter one that ends the file was cut.
         if len(row) < min(len(columns), _COLUMNS.index("label") + 1) or (len(row) < width and _is_last(line, text)):
-            raise InputError(f"line {line} is cut off, or is not a point")
+            raise InputError(f"line {line} is cut off, or is not a point with its cells separated as in the header")
         width = len(row)
         points.append(_point(dict(zip(columns, row, strict=False)), row[_STATUS_COLUMN:], SIGNS_TO_LPS[system], line))
         check_limit(len(points), MAX_POINTS, "points")
@@ -62,12 +62,13 @@ def _is_last(line: int, text: str) -> bool:
 
 
 def _point(cells: dict[str, str], unnamed: list[str], signs: np.ndarray, line: int) -> ControlPoint:
-    code = unnamed[0] if unnamed else ""
+    code = parse_code(unnamed[0]) if unnamed else ""
     if code not in ("", "0", "1", "2", "3"):
         raise InputError(f"line {line} has more cells than a point has; does a cell hold a comma?")
     status = _STATUSES[int(code or 2)]
     position = signs * [parse_number(cells[axis], line) for axis in "xyz"] if status == "defined" else None
-    flags = {key: cells[column] == "1" for column, (key, _) in _FLAGS.items() if cells.get(column)}
-    if any(cells.get(column, "") not in ("", "0", "1") for column in _FLAGS) or (len(unnamed) > 2 and any(unnamed[2:])):
+    codes = {key: parse_code(cells[column]) for column, (key, _) in _FLAGS.items() if cells.get(column)}
+    if not set(codes.values()) <= {"0", "1"} or any(unnamed[2:]):
         raise InputError(f"line {line} does not fit the columns; does a number have a decimal comma?")
+    flags = {key: code == "1" for key, code in codes.items()}
     return control_point(cells["label"], position, status, description=cells.get("desc", ""), **flags)

@@ -79,7 +79,7 @@ def read_header(path: Path) -> sitk.ImageFileReader:
     header = sitk.ImageFileReader()
     header.SetImageIO(_ITK_NAMES[kind])
     header.SetFileName(itk_path(path))
-    mislabelled = f"is not the {kind} file that its name says, or its header is damaged"
+    mislabelled = f"is not the {kind} file that its name says, or its header is damaged{_data_hint(path)}"
     with itk_failure_means(mislabelled), decimal_points(), unmistakable_name(header):
         header.ReadImageInformation()
     if header.GetDimension() != 3:
@@ -93,10 +93,11 @@ def read_header(path: Path) -> sitk.ImageFileReader:
 
 def read_voxels(header: sitk.ImageFileReader) -> sitk.Image:
     """The image behind a header from `read_header`."""
-    cut_off = "is cut off or damaged: its voxels cannot all be read"
+    path = Path(header.GetFileName())
+    cut_off = f"is cut off or damaged: its voxels cannot all be read{_data_hint(path)}"
     with itk_failure_means(cut_off), decimal_points(), unmistakable_name(header):
         image = header.Execute()
-    check_unpacked(Path(header.GetFileName()), promised_bytes(header), image)
+    check_unpacked(path, promised_bytes(header), image)
     return image
 
 
@@ -149,6 +150,10 @@ def _parameter_count(transform: sitk.Transform) -> int:
 
 def _not_written(path: Path) -> OSError:
     return OSError(errno.EIO, f"{path.name} could not be written in full; is the disk full?")
+
+
+def _data_hint(path: Path) -> str:
+    return "; is the data file that it names beside it?" if image_suffix(path) in (".nhdr", ".mhd") else ""
 
 
 def _is_dicom(path: Path) -> bool:

@@ -10,12 +10,13 @@ import numpy as np
 from ..errors import InputError
 from ..limits import MAX_POINTS, check_limit
 from .markups_json import OTHER_CELLS, SIGNS_TO_LPS, ControlPoint, control_point
-from .spreadsheet import Sheet, find_sheet, parse_number, plain_number, write_rows
+from .spreadsheet import Sheet, find_sheet, parse_code, parse_number, plain_number, write_rows
 
 _AXES = {"LPS": ("l", "p", "s"), "RAS": ("r", "a", "s"), "": ("x", "y", "z")}
 _SYNONYMS = {"left": "l", "posterior": "p", "superior": "s", "right": "r", "anterior": "a"}
 _LABEL_COLUMNS = ("label", "name", "landmark", "landmark name", "point", "id")
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "-")
+_DEFINED = dict.fromkeys(("1", "true", "yes", ""), True) | dict.fromkeys(("0", "false", "no"), False)
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,11 @@ def parse_table(text: str, assumed_system: str | None) -> tuple[list[ControlPoin
         name = str(len(points) + 1) if label is None else row[label]
         if _is_no_point(name, cells):
             continue
-        unplaced = "defined" in meanings and row[meanings.index("defined")].lower() in ("0", "false", "no")
+        defined = parse_code(row[meanings.index("defined")]) if "defined" in meanings else ""
+        if defined not in _DEFINED:  # Slicer gives an unplaced point the plausible position 0,0,0.
+            raise InputError(f"line {line}: 'defined' must be 1 or 0, not {defined[:30]!r}")
         position = None
-        if not unplaced and not all(cell.lower() in _BLANKS for cell in cells):
+        if _DEFINED[defined] and not all(cell.lower() in _BLANKS for cell in cells):
             position = SIGNS_TO_LPS[system] * np.array([parse_number(cell, line) for cell in cells])
             marks |= set("".join(map(plain_number, cells))) & {".", ","}
             if len(marks) > 1:

@@ -58,6 +58,11 @@ def parse_number(cell: str, line: int) -> float:
     return float(plain.replace(",", "."))
 
 
+def parse_code(cell: str) -> str:
+    """A flag or a code in lower case, without the decimals that a number's format adds: '0,00' is '0'."""
+    return re.sub(r"(?<=\d)[.,]0*$", "", cell.lower())
+
+
 def plain_number(cell: str) -> str:
     """A number in ASCII, without thousands marks where they cannot be taken for decimal marks."""
     plain = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")

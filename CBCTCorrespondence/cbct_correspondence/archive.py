@@ -34,7 +34,7 @@ def read_archive(path: str | os.PathLike[str], kind: str, version: int) -> Itera
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MAX_ARCHIVE_BYTES:
-                raise InputError(f"{path}: unpacks to more than the limit of {MAX_ARCHIVE_BYTES >> 30} GB")
+                raise InputError(f"{path}: unpacks to more than the limit of {MAX_ARCHIVE_BYTES >> 30} GiB")
             header = json.loads(str(arrays["header"]))
             if header["format"] != f"cbct-correspondence {kind}":
                 raise InputError(f"{path}: is not a {kind} file")

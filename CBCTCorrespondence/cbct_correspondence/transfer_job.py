@@ -22,7 +22,7 @@ from .report import REPORT_NAME, Report, build_report, files_listed_in, without_
 from .segments import Segment
 
 if TYPE_CHECKING:
-    from . import Correspondence, Forest
+    from . import Correspondence, Forest, PreparedScan
 
 TRANSFORM_NAME, ERROR_MAP_NAME, UNMATCHED_NAME = "transform.h5", "expected_error.nrrd", "no_counterpart.seg.nrrd"
 _UNMATCHED = {1: ("Only in the target", (1.0, 0.1, 0.8)), 2: ("Only in the reference", (0.0, 0.9, 1.0))}
@@ -67,7 +67,7 @@ def transfer_files(
             check_landmarks_lie_on(constraints, Grid.of(scan), "target")
     inputs = [source for reference in references for source in reference.sources]
     inputs += [Path(path) for path in (target, corrections, forest) if isinstance(path, Path | str)]
-    expected = {*result_names(references, Grid.of(scan)), *files_listed_in(Path(output))} - {REPORT_NAME}
+    expected = {*_result_names(references, Grid.of(scan)), *files_listed_in(Path(output))} - {REPORT_NAME}
     with staged_folder(output, replace=replace, inputs=inputs, names=[*sorted(expected), REPORT_NAME]) as stage:
         result = transfer(references, scan, forest=forest, corrections=constraints, name=str(target), progress=progress)
         progress("Writing the results", 0.95)
@@ -103,11 +103,14 @@ def write_transfer(result: Transfer, folder: Path) -> None:
     from .compute import together
 
     first, before = result.correspondences[0], set(folder.iterdir())
-    if result.labels:
-        write_labels(result.labels, first.target_grid, folder / f"labels{result.labels.suffix_on(first.target_grid)}")
-    if result.landmarks:
-        write_landmarks(result.landmarks, folder / f"landmarks{result.landmarks.suffix}")
-    transform, unmatched, errors = together(first.to_transform, first.no_counterpart, first.error_map)
+
+    def write_carried() -> None:
+        if labels := result.labels:
+            write_labels(labels, first.target_grid, folder / f"labels{labels.suffix_on(first.target_grid)}")
+        if landmarks := result.landmarks:
+            write_landmarks(landmarks, folder / f"landmarks{landmarks.suffix}")
+
+    _, transform, unmatched, errors = together(write_carried, first.to_transform, first.no_counterpart, first.error_map)
     write_transform(transform, folder / TRANSFORM_NAME)
     write_image(errors, folder / ERROR_MAP_NAME)
     marks, grid = sitk.GetArrayViewFromImage(unmatched), Grid.of(unmatched)
@@ -117,7 +120,7 @@ def write_transfer(result: Transfer, folder: Path) -> None:
     write_report(result.report | {"files": files}, folder / REPORT_NAME)
 
 
-def result_names(references: Sequence[Reference], target: Grid) -> list[str]:
+def _result_names(references: Sequence[Reference], target: Grid) -> list[str]:
     labels = [f"labels{reference.labels.suffix_on(target)}" for reference in references if reference.labels]
     landmarks = [f"landmarks{reference.landmarks.suffix}" for reference in references if reference.landmarks]
     return [*labels[:1], *landmarks[:1], TRANSFORM_NAME, ERROR_MAP_NAME, UNMATCHED_NAME, REPORT_NAME]
@@ -143,14 +146,18 @@ def _match_all(
     references: Sequence[Reference], target: sitk.Image, forest: "Forest | Path | None", name: str, progress: Progress
 ) -> list["Correspondence"]:
     from . import Forest, match, prepare
+    from .compute import together
+
+    def prepared_target() -> "PreparedScan":
+        with naming(name):
+            return prepare(target)
 
     if isinstance(forest, Path):
         forest = Forest.load(forest)
     progress("Preparing the scans", 0.05)
-    with naming(name):
-        prepared = prepare(target)
+    first, prepared = together(references[0].prepared, prepared_target)
     correspondences = []
-    for at, reference in enumerate(references):
+    for at, reference in enumerate([first, *references[1:]]):
 
         def report(stage: str, done: float, at: int = at) -> None:
             progress(stage, 0.1 + (_MATCHING - 0.1) * (at + done) / len(references))

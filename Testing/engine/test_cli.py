@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import cbct_correspondence
@@ -243,6 +244,12 @@ def test_help_needs_no_numba(command):
     script = "import sys; sys.modules['numba'] = None; from cbct_correspondence.cli import main; main()"
     job = subprocess.run([sys.executable, "-c", script, *command.split(), "--help"], capture_output=True, check=True)
     assert b"usage: cbct-correspondence" in job.stdout
+
+
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"cbct-correspondence {version('cbct-correspondence')}\n"
 
 
 def test_a_terminal_gets_a_progress_bar():

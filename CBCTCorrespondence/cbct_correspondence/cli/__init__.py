@@ -4,10 +4,13 @@
 """
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from .. import __version__
 from ..errors import InputError
 from .terminal import native_messages_hidden
 
@@ -28,6 +31,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. A failure is one line on standard error and a status other than zero."""
+    atexit.register(gc.freeze)  # Spares Python a last search through all of numba's objects, a fifth of a second.
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = _parser(words[0] if words else "").parse_args(words)
@@ -47,6 +51,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         description="Carry segments and landmarks from one cone-beam CT to another.",
         epilog="Research software, not a medical device.",
     )
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")

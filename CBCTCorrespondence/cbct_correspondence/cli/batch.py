@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from ..errors import InputError
 from . import options, visits
 from .terminal import progress_bar
 
@@ -38,7 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ..change.measurements import read_measurements
-    from ..errors import InputError
     from ..study.overview import OVERVIEW_NAME, SUMMARY_NAME, tally
     from ..study.running import run_study
 

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ..errors import InputError
 from . import options, visits
 from .terminal import progress_bar
 
@@ -36,7 +37,6 @@ def run(arguments: argparse.Namespace) -> None:
     from ..change.measurements import read_measurements
     from ..change.names import points_of
     from ..change.output import CHANGE_NAMES, PAGE_NAME, save_change
-    from ..errors import InputError
     from ..files.landmarks import read_landmarks
     from ..files.output import check_output
 

@@ -120,6 +120,25 @@ def test_several_references_are_fused_by_name_and_label(logic, pair, make, heads
     assert positions(result.markups[1])[0] == pytest.approx(pair.true_points[5], abs=2)
 
 
+def test_a_list_that_two_references_share_comes_out_once(logic, pair):
+    result = logic.transferFrom([Reference(pair.reference, pair.jaws, [pair.points])] * 2, pair.target)
+    assert len(result.markups) == 1
+
+
+@pytest.mark.parametrize("with_the_list", [False, True])
+def test_hardening_the_targets_transform_corrects_nothing_and_misplaces_no_correction(logic, pair, make, with_the_list):
+    pair.target.SetAndObserveTransformNodeID(make.turn(20).GetID())
+    result = logic.transfer(*pair.inputs)
+    for node in [pair.target, *result.markups[:with_the_list]]:
+        node.HardenTransform()
+    assert not result.corrections()
+
+    dragged = positions(result.markups[0], world=True)[0] + (3, 0, 0)
+    result.markups[0].SetNthControlPointPositionWorld(0, dragged)
+
+    assert list(result.corrections().values()) == [pytest.approx(dragged)]
+
+
 def test_a_corrected_landmark_stays_put_and_draws_its_neighbour_along(logic, pair):
     neighbour = pair.points.AddControlPoint(positions(pair.points)[0] + (0, 0, 2), "Neighbour")
     first = logic.transfer(*pair.inputs)

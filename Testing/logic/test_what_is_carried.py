@@ -153,6 +153,22 @@ def test_planes_and_boxes_turn_with_the_anatomy(logic, pair, make, heads):
     assert newBox.GetSize() == pytest.approx((40, 30, 20), abs=1)
 
 
+def test_locked_points_come_out_unlocked_and_with_their_own_texts(logic, pair):
+    pair.points.SetFixedNumberOfControlPoints(True)
+    pair.points.SetNthControlPointLocked(0, True)
+    pair.points.SetNthControlPointLabel(0, "=N")
+    pair.points.SetNthControlPointLabel(1, "")
+    pair.points.SetNthControlPointDescription(1, "a note")
+
+    result = logic.transfer(*pair.inputs)
+
+    (carried,) = result.markups
+    assert carried.GetFixedNumberOfControlPoints() and not carried.GetNthControlPointLocked(0)
+    assert [each.label for each in result.landmarks[:2]] == ["=N", ""]
+    assert carried.GetNthControlPointDescription(1) == "a note"
+    assert result.record.GetCellText(2, 1) == "'=N"
+
+
 def test_unplaced_points_stay_unplaced_and_points_outside_the_target_are_missing(logic, pair, make, heads):
     cut = make.volume(heads[1].image[:, :, :58], "Lower part")
     top = cut.GetOrigin()[2] + 57.5 * cut.GetSpacing()[2]

@@ -24,9 +24,9 @@ from ..worker.changeJobs import Visits
 from .changeNodes import addSurfaces, tableNode
 from .delivery import Delivery, show
 from .editablePoints import addPoints, isDelivered, namedPoints, ownPoints
-from .landmarks import POINT_LIST
-from .reference import Reference, checkScan, scanUnder
+from .reference import Reference, checkScan, checkUnchanged, scanUnder
 from .segments import readSegments
+from .shapes import POINT_LIST
 from .spaces import RAS_TO_LPS, ScanSpace, matrixOf
 from .steps import log
 from .volumes import scanOf, setVoxels
@@ -101,9 +101,7 @@ class Comparison:
         )
 
     def deliver(self, found: Superimposition | Change) -> ComparisonResult:
-        for space in (self._first, self._later):
-            if not (self._scene.IsNodePresent(space.volume) and space.isCurrent):
-                raise InputError(_("{name} was moved or removed during the run").format(name=space.volume.GetName()))
+        checkUnchanged(self._scene, [self._first, self._later])
         on = found.regions[0].superimposition if isinstance(found, Change) else found
         name = _("{later} on {region}").format(later=self._later.volume.GetName(), region=on.region)
         with Delivery(self._scene, name) as new:
@@ -136,9 +134,8 @@ class Comparison:
                 {str(row["landmark"]) for row in rows if row[key] == "user"} for key in ("first_point", "later_point")
             )
             if self.visits.templatePath:
-                addPoints(new, _("First landmarks"), change.first_points, self._first, first).SetDisplayVisibility(
-                    False
-                )
+                carried = addPoints(new, _("First landmarks"), change.first_points, self._first, first)
+                carried.SetDisplayVisibility(False)
             later = addPoints(new, _("Later landmarks"), change.later_points, self._later, own)
         return replace(result, change=change, tables=tables, surfaces=surfaces, laterLandmarks=later)
 

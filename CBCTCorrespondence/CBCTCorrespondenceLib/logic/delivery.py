@@ -1,5 +1,6 @@
 """Adding new nodes to the scene: in one folder, and all of them or none."""
 
+from collections.abc import Iterable
 from types import TracebackType
 from typing import Self
 
@@ -31,10 +32,7 @@ class Delivery:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         if error is None:
             return
-        for node in reversed(self.nodes):
-            shown = node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode()
-            for owned in filter(None, [shown, node.IsA("vtkMRMLStorableNode") and node.GetStorageNode(), node]):
-                self.scene.RemoveNode(owned)
+        remove(self.scene, reversed(self.nodes))
         if self._ownsFolder:
             self._hierarchy.RemoveItem(self.folder)
 
@@ -49,6 +47,15 @@ class Delivery:
             node.SetAndObserveTransformNodeID(on.GetTransformNodeID())
             node.SetNodeReferenceID(SCAN_ROLE, on.GetID())
         return node
+
+
+def remove(scene: slicer.vtkMRMLScene, nodes: Iterable[slicer.vtkMRMLNode]) -> None:
+    """With their display and storage nodes, unless they have gone already."""
+    for node in nodes:
+        shown = node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode()
+        for owned in [shown, node.IsA("vtkMRMLStorableNode") and node.GetStorageNode(), node]:
+            if owned and scene.IsNodePresent(owned):
+                scene.RemoveNode(owned)
 
 
 def show(node: slicer.vtkMRMLDisplayableNode, like: slicer.vtkMRMLDisplayableNode | None = None) -> None:

@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import slicer
-from cbct_correspondence.change.names import NOWHERE, Points, distinct
+from cbct_correspondence.change.names import Points, distinct, placed
 from slicer import vtkMRMLMarkupsNode as Markups
 
 from .delivery import Delivery, show
+from .edits import markDelivered, movedSince
 from .landmarks import landmarksOf
-from .shapes import placedPoints
+from .shapes import labelsOf, placedPoints
 from .spaces import ScanSpace
 
 _DELIVERED = "CBCTCorrespondence.deliveredPoints"
-_MOVED_MM = 0.01
 
 
 def addPoints(
@@ -22,17 +23,17 @@ def addPoints(
 ) -> Markups:
     """`points` are in the engine's coordinates. Those named in `own` stay the user's even if they are not moved."""
     node = slicer.vtkMRMLMarkupsFiducialNode()
-    delivered: dict[str, list[float]] = {}
+    positions = space.pointsFromEngine(np.reshape(list(points.values()), (-1, 3)))
+    delivered = {label: at.tolist() for label, at in placed(dict(zip(points, positions, strict=True))).items()}
     with slicer.util.NodeModify(node):
-        for index, (label, point) in enumerate(points.items()):
-            node.AddControlPoint(0, 0, 0)
+        for index, label in enumerate(points):
+            node.AddControlPoint(*delivered.get(label, (0, 0, 0)))
             node.SetNthControlPointLabel(index, label)
-            node.UnsetNthControlPointPosition(index)
-            if np.isfinite(point).all():
-                node.SetNthControlPointPosition(index, *(position := space.pointsFromEngine(point)))
-                delivered |= {} if label in own else {label: position.tolist()}
+            if label not in delivered:
+                node.UnsetNthControlPointPosition(index)
     node.SetFixedNumberOfControlPoints(True)
-    node.SetAttribute(_DELIVERED, json.dumps(delivered))
+    node.SetAttribute(_DELIVERED, json.dumps({label: at for label, at in delivered.items() if label not in own}))
+    markDelivered(node, space)
     show(new.add(node, name, on=space.volume))
     return node
 
@@ -43,7 +44,7 @@ def isDelivered(node: slicer.vtkMRMLNode) -> bool:
 
 def namedPoints(nodes: Sequence[Markups], space: ScanSpace) -> Points:
     """All points of the lists, in the engine's coordinates; NaN for those that are not placed."""
-    labels = [node.GetNthControlPointLabel(at) for node in nodes for at in range(node.GetNumberOfControlPoints())]
+    labels = [label for node in nodes for label in labelsOf(node)]
     positions = [point for node in nodes for point in space.pointsToEngine(node, placedPoints(node))]
     return dict(zip(distinct(labels), positions, strict=True))
 
@@ -51,12 +52,7 @@ def namedPoints(nodes: Sequence[Markups], space: ScanSpace) -> Points:
 def ownPoints(node: Markups, space: ScanSpace) -> Points:
     """Those that the user placed: all of a list of their own, or the moved ones of a list that we made."""
     delivered = json.loads(node.GetAttribute(_DELIVERED) or "{}")
-    transferred = {landmark.index for landmark in landmarksOf(node) if not landmark.corrected}
-    rows = enumerate(zip(namedPoints([node], space).items(), placedPoints(node), strict=True))
-    return {
-        label: point
-        for index, ((label, point), local) in rows
-        if np.isfinite(point).all()
-        and index not in transferred
-        and not np.linalg.norm(local - delivered.get(label, NOWHERE)) < _MOVED_MM
-    }
+    points = namedPoints([node], space)
+    isOwn = movedSince(node, placedPoints(node), [delivered.get(label) for label in points])
+    isOwn[[landmark.index for landmark in landmarksOf(node) if not landmark.corrected]] = False
+    return dict(compress(points.items(), isOwn))

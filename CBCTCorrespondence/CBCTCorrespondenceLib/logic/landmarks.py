@@ -2,18 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-import slicer
 from slicer import vtkMRMLMarkupsNode as Markups
 
 from ..worker.values import CarriedRows
-from .shapes import ControlPoints, placedPoints, pointsOnReference
+from .edits import markDelivered, movedSince
+from .shapes import PointList, labelsOf, placedPoints, pointsOnReference
 from .spaces import ScanSpace
-
-POINT_LIST = "vtkMRMLMarkupsFiducialNode"
 
 DOUBTFUL_MM = 2.0
 """Orthodontists accept a landmark within this distance."""
@@ -22,12 +22,11 @@ Key = tuple[str, int]
 """A label, and how many points of the same reference have had it before."""
 
 _RECORDS = "CBCTCorrespondence.landmarks"
-_MOVED_MM = 0.01
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Landmark:
-    """A transferred point as it is now. Positions are in their scan's own coordinates."""
+    """A transferred point as it is now. `position` is in its list's own coordinates, `source` in its scan's."""
 
     node: Markups
     index: int
@@ -57,64 +56,67 @@ class LandmarkRows:
     def __init__(self, lists: Sequence[Sequence[Markups]], spaces: Sequence[ScanSpace]) -> None:
         self.rows: dict[Key, int] = {}
         self._firstSpace = spaces[0]
-        self._outputs: dict[Markups, tuple[ControlPoints, list[Key]]] = {}
-        places = [self._add(nodes, space) for nodes, space in zip(lists, spaces, strict=True)]
+        self._outputs: dict[tuple[int, Markups], tuple[PointList, list[Key]]] = {}
+        places = [self._add(index, nodes, spaces[index]) for index, nodes in enumerate(lists)]
         self.points = [np.reshape([each.get(key, [np.nan] * 3) for key in self.rows], (-1, 3)) for each in places]
 
-    def has(self, original: Markups) -> bool:
-        return original in self._outputs
-
-    def moved(self, original: Markups, target: ScanSpace, outcome: CarriedRows, pinned: Sequence[int]) -> Markups:
-        """The new list for one of the originals, from the engine's rows."""
-        shape, keys = self._outputs[original]
+    def moved(
+        self, reference: int, original: Markups, target: ScanSpace, outcome: CarriedRows, pinned: Collection[int]
+    ) -> Markups | None:
+        """The new list for one of a reference's, from the engine's rows. None if it has no landmark of its own."""
+        if (reference, original) not in self._outputs:
+            return None
+        shape, keys = self._outputs[reference, original]
         rows = [self.rows[key] for key in keys]
         node = shape.moved(target.pointsFromEngine(outcome.points[rows]), outcome.arrived[rows])
-        sources, records = self._firstSpace.pointsFromEngine(self.points[0][rows]), {}
-        for index, (key, row, carried) in enumerate(zip(keys, rows, placedPoints(node), strict=True)):
-            while node.GetNthControlPointID(index) in records:
-                node.ResetNthControlPointID(index)
-            known = [_ifKnown(value) for value in (carried, sources[index], outcome.expectedErrors[row])]
-            records[node.GetNthControlPointID(index)] = [key, *known, row in pinned]
-        node.SetAttribute(_RECORDS, json.dumps(records))
+        sources = self._firstSpace.pointsFromEngine(self.points[0][rows])
+        known = map(_ifKnown, (placedPoints(node), sources, outcome.expectedErrors[rows]))
+        records = zip(keys, *known, (row in pinned for row in rows), strict=True)
+        node.SetAttribute(_RECORDS, json.dumps(dict(zip(_idsOf(node), records, strict=True))))
+        markDelivered(node, target)
         return node
 
-    def _add(self, nodes: Sequence[Markups], space: ScanSpace) -> dict[Key, np.ndarray]:
-        isFirst, seen, places = space is self._firstSpace, Counter[str](), {}
+    def _add(self, reference: int, nodes: Sequence[Markups], space: ScanSpace) -> dict[Key, np.ndarray]:
+        seen, places = Counter[str](), dict[Key, np.ndarray]()
         for original in nodes:
-            shape, keys = ControlPoints(original), []
-            for index, point in enumerate(pointsOnReference(shape, space)):
-                label = original.GetNthControlPointLabel(index)
+            shape, keys = PointList(original), []
+            for label in labelsOf(original):
                 keys.append((label, seen[label]))
                 seen[label] += 1
-                places[keys[-1]] = point
-            new = [key for key in keys if key not in self.rows]
-            if new or isFirst:
-                self._dropKnown(shape.node, keys)
-                self._outputs[original] = shape, new
-                self.rows |= {key: row for row, key in enumerate(new, len(self.rows))}
+            places.update(zip(keys, pointsOnReference(shape, space), strict=True))
+            new = {index: key for index, key in enumerate(keys) if key not in self.rows}
+            if new or reference == 0:
+                shape = shape if len(new) == len(keys) else PointList(original, list(new))
+                self._outputs[reference, original] = shape, list(new.values())
+                self.rows |= {key: row for row, key in enumerate(new.values(), len(self.rows))}
         return places
-
-    def _dropKnown(self, node: Markups, keys: Sequence[Key]) -> None:
-        with slicer.util.NodeModify(node):
-            for index in reversed(range(len(keys))):
-                if keys[index] in self.rows:
-                    node.SetFixedNumberOfControlPoints(False)
-                    node.RemoveNthControlPoint(index)
 
 
 def landmarksOf(node: Markups) -> list[Landmark]:
     """The points of a transferred list, but for those that the user has added since."""
-    records, landmarks = json.loads(node.GetAttribute(_RECORDS) or "{}"), []
-    for index, point in enumerate(placedPoints(node)):
-        if record := records.get(node.GetNthControlPointID(index)):
-            key, carried, source, error, pinned = record
-            placed = bool(np.isfinite(point).all())
-            moved = placed and (carried is None or bool(np.linalg.norm(point - carried) > _MOVED_MM))
-            fedBack = pinned and placed and not moved
-            position = point if placed else None
-            landmarks.append(Landmark(node, index, tuple(key), position, source, error, moved or fedBack, fedBack))
+    stored = _parsed(node.GetAttribute(_RECORDS) or "{}")
+    records = {index: stored[pointId] for index, pointId in enumerate(_idsOf(node)) if pointId in stored}
+    points = placedPoints(node)[list(records)]
+    moves = movedSince(node, points, [record[1] for record in records.values()]).tolist()
+    rows = zip(records.items(), points, np.isfinite(points).all(1).tolist(), moves, strict=True)
+    landmarks = []
+    for (index, (key, _carried, source, error, pinned)), point, placed, moved in rows:
+        fedBack, position = pinned and placed and not moved, point if placed else None
+        landmarks.append(Landmark(node, index, tuple(key), position, source, error, moved or fedBack, fedBack))
     return landmarks
 
 
-def _ifKnown(value: np.ndarray) -> list[float] | float | None:
-    return np.round(value, 4).tolist() if np.isfinite(value).all() else None
+@lru_cache(maxsize=4)
+def _parsed(records: str) -> dict[str, list[Any]]:
+    """The review reads them at each step of a drag."""
+    return json.loads(records)
+
+
+def _idsOf(node: Markups) -> list[str]:
+    return [node.GetNthControlPointID(index) for index in range(node.GetNumberOfControlPoints())]
+
+
+def _ifKnown(values: np.ndarray) -> list[Any]:
+    """Row by row, with None for NaN."""
+    known = np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
+    return [row if isKnown else None for row, isKnown in zip(values.round(4).tolist(), known, strict=True)]

@@ -7,6 +7,7 @@ import slicer
 from cbct_correspondence.errors import InputError
 
 from ..i18n import _
+from .spaces import ScanSpace
 from .volumes import checkVolume
 
 ITEM_CLASSES = ("vtkMRMLMarkupsNode", "vtkMRMLModelNode", "vtkMRMLLabelMapVolumeNode")
@@ -56,6 +57,18 @@ def checkScan(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLNode, role: str)
     if volume.IsA("vtkMRMLLabelMapVolumeNode"):
         raise InputError(_("{role} must be a scan, but {name} is a label map").format(role=role, name=volume.GetName()))
     checkVolume(volume)
+
+
+def checkUnchanged(
+    scene: slicer.vtkMRMLScene, scans: Sequence[ScanSpace], others: Sequence[slicer.vtkMRMLNode] = ()
+) -> None:
+    """After a run, whose results would not fit inputs that have gone or moved meanwhile."""
+    for node in [*(space.volume for space in scans), *others]:
+        if not scene.IsNodePresent(node):
+            raise InputError(_("{name} was removed from the scene during the run").format(name=node.GetName()))
+    for space in scans:
+        if not space.isCurrent:
+            raise InputError(_("{name} was moved or resampled during the run").format(name=space.volume.GetName()))
 
 
 def _checkNode(scene: slicer.vtkMRMLScene, node: object, classes: Sequence[str], role: str) -> None:

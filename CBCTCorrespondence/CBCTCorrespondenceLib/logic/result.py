@@ -8,11 +8,14 @@ import numpy as np
 import slicer
 import vtk
 from cbct_correspondence.errors import InputError
+from cbct_correspondence.files.spreadsheet import as_text
 
 from ..i18n import _
 from ..worker.values import Outcome, SegmentFigure
-from .landmarks import POINT_LIST, Key, Landmark, landmarksOf
+from .landmarks import Key, Landmark, landmarksOf
 from .reference import Reference, linked, storedReferences
+from .shapes import POINT_LIST
+from .spaces import transformBetween
 
 RECORD_VERSION = "CBCTCorrespondence.resultVersion"
 _FACTS = "CBCTCorrespondence.result"
@@ -97,7 +100,10 @@ class TransferResult:
     def corrections(self, onlyFedBack: bool = False) -> dict[Key, np.ndarray]:
         """Where the user has put landmarks, in the target's own coordinates."""
         chosen = [each for each in self.landmarks if (each.fedBack if onlyFedBack else each.corrected)]
-        return {each.key: each.position for each in chosen if each.position is not None}
+        return {
+            each.key: np.array(transformBetween(each.node, self.target).TransformPoint(each.position))
+            for each in chosen
+        }
 
     def inputs(self) -> tuple[list[Reference], slicer.vtkMRMLScalarVolumeNode]:
         """For computing more from the same inputs."""
@@ -123,9 +129,11 @@ class TransferResult:
         return json.loads(self.record.GetAttribute(_FACTS))[name]
 
     def _table(self) -> vtk.vtkTable:
-        rows = [(_("segment"), *astuple(figure)) for figure in self.segmentFigures]
+        """Slicer may save it as a CSV file, so no name in it can act as a formula."""
+        segment, landmark = _("segment"), _("landmark")
+        rows = [(segment, *astuple(figure)) for figure in self.segmentFigures]
         rows += [
-            (_("landmark"), each.label, each.expectedErrorMm, float(each.missing))
+            (landmark, each.label, each.expectedErrorMm, float(each.missing))
             for each in self.landmarks
             if each.missing or each.position is not None
         ]
@@ -133,7 +141,7 @@ class TransferResult:
         for index, title in enumerate([_("Kind"), _("Name"), _("Expected error (mm)"), _("Share outside the target")]):
             column = vtk.vtkStringArray(name=title)
             for value in (row[index] for row in rows):
-                column.InsertNextValue(f"{value:.2f}" if isinstance(value, float) else value or "")
+                column.InsertNextValue(f"{value:.2f}" if isinstance(value, float) else as_text(value or ""))
             table.AddColumn(column)
         return table
 

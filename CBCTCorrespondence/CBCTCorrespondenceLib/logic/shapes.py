@@ -1,9 +1,10 @@
-"""Things that are carried by their points: models, and markups other than point lists.
+"""Things that are carried by their points: models and markups.
 
 Each takes a copy of its node when the run starts, so that editing the node meanwhile changes nothing.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import slicer
@@ -17,6 +18,8 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from ..i18n import _
 from .spaces import ScanSpace, toVtkPoints
+
+POINT_LIST = "vtkMRMLMarkupsFiducialNode"
 
 
 class Shape(ABC):
@@ -55,7 +58,7 @@ class Mesh(Shape):
 
 
 class ControlPoints(Shape):
-    """Point lists, lines, angles and curves."""
+    """Lines, angles and curves, and what all markups share."""
 
     def __init__(self, original: Markups) -> None:
         super().__init__(original)
@@ -69,16 +72,36 @@ class ControlPoints(Shape):
         node = self.node
         with slicer.util.NodeModify(node):
             node.SetLocked(False)
-            for index, point in enumerate(points):
+            for index, (point, placed) in enumerate(zip(points.tolist(), np.isfinite(points).all(1), strict=True)):
                 node.SetNthControlPointLocked(index, False)
                 node.SetNthControlPointVisibility(index, True)
                 node.SetNthControlPointAssociatedNodeID(index, "")
-                if np.isfinite(point).all():
+                if placed:
                     status = Markups.PositionDefined if inside[index] else Markups.PositionMissing
                     node.SetNthControlPointPosition(index, *point, status)
                 elif node.GetNthControlPointPositionStatus(index) == Markups.PositionPreview:
                     node.UnsetNthControlPointPosition(index)
         return node
+
+
+class PointList(ControlPoints):
+    """Some or all points of a list. They are added anew: to unlock one, Slicer goes through all the others."""
+
+    def __init__(self, original: Markups, indices: Sequence[int] | None = None) -> None:
+        super().__init__(original)
+        node, indices = self.node, range(len(self.points)) if indices is None else indices
+        self.points = self.points[indices]
+        with slicer.util.NodeModify(node):
+            node.SetFixedNumberOfControlPoints(False)
+            node.RemoveAllControlPoints()
+            for index, old in enumerate(indices):
+                node.AddControlPoint(0, 0, 0)
+                node.SetNthControlPointLabel(index, original.GetNthControlPointLabel(old))
+                node.SetNthControlPointDescription(index, original.GetNthControlPointDescription(old))
+                node.SetNthControlPointSelected(index, original.GetNthControlPointSelected(old))
+                status = original.GetNthControlPointPositionStatus(old)
+                node.SetNthControlPointPosition(index, *original.GetNthControlPointPosition(old), status)
+            node.SetFixedNumberOfControlPoints(original.GetFixedNumberOfControlPoints())
 
 
 class Box(ControlPoints):
@@ -119,6 +142,8 @@ class Box(ControlPoints):
 def shapeOf(node: slicer.vtkMRMLDisplayableNode) -> Shape:
     if node.IsA("vtkMRMLModelNode"):
         return Mesh(node)
+    if node.IsA(POINT_LIST):
+        return PointList(node)
     isPlane = node.IsA("vtkMRMLMarkupsPlaneNode") and node.GetIsPlaneValid()
     isRoi = node.IsA("vtkMRMLMarkupsROINode") and (node.GetNumberOfDefinedControlPoints() or any(node.GetSize()))
     return Box(node) if isPlane or isRoi else ControlPoints(node)
@@ -131,6 +156,10 @@ def placedPoints(node: Markups) -> np.ndarray:
         if node.GetNthControlPointPositionStatus(index) == Markups.PositionDefined:
             points[index] = node.GetNthControlPointPosition(index)
     return points
+
+
+def labelsOf(node: Markups) -> list[str]:
+    return [node.GetNthControlPointLabel(index) for index in range(node.GetNumberOfControlPoints())]
 
 
 def pointsOnReference(shape: Shape, space: ScanSpace) -> np.ndarray:

@@ -12,7 +12,7 @@ from cbct_correspondence.study.folder import Outcome, Study
 
 from ..i18n import _
 from ..worker import studyJobs
-from .delivery import Delivery, show
+from .delivery import Delivery, remove, show
 from .editablePoints import addPoints, ownPoints
 from .pictures import PICTURE
 from .reference import link, linked
@@ -67,9 +67,7 @@ class StudyCase:
         scene = self.holder.GetScene()
         hierarchy, nodes = scene.GetSubjectHierarchyNode(), [node for role in _ROLES for node in self.nodes(role)]
         folders = {hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) for node in nodes}
-        for node in nodes:
-            for owned in filter(None, [node.GetDisplayNode(), node.GetStorageNode(), node]):
-                scene.RemoveNode(owned)
+        remove(scene, nodes)
         for folder in folders - {hierarchy.GetSceneItemID()}:
             if not hierarchy.GetNumberOfItemChildren(folder):
                 hierarchy.RemoveItem(folder)

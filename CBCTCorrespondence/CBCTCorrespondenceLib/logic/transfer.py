@@ -15,11 +15,11 @@ from ..i18n import _
 from ..worker.values import Outcome, Request, Source, Voxels
 from .delivery import Delivery, show
 from .forests import factsOf
-from .landmarks import POINT_LIST, Key, LandmarkRows
-from .reference import Reference, checkScan, link, storeReferences
+from .landmarks import Key, LandmarkRows
+from .reference import Reference, checkScan, checkUnchanged, link, storeReferences
 from .result import TransferResult
 from .segments import readSegments, writeSegmentation
-from .shapes import Shape, pointsOnReference, shapeOf
+from .shapes import POINT_LIST, Shape, pointsOnReference, shapeOf
 from .spaces import ScanSpace
 from .steps import log
 from .transforms import chain
@@ -93,12 +93,8 @@ class Transfer:
         return result
 
     def checkStillValid(self) -> None:
-        for node in [self._target.volume, *(node for reference in self._references for node in reference.nodes)]:
-            if not self._scene.IsNodePresent(node):
-                raise InputError(_("{name} was removed from the scene during the run").format(name=node.GetName()))
-        for space in [self._target, *self._spaces]:
-            if not space.isCurrent:
-                raise InputError(_("{name} was moved or resampled during the run").format(name=space.volume.GetName()))
+        nodes = [node for reference in self._references for node in reference.nodes]
+        checkUnchanged(self._scene, [self._target, *self._spaces], nodes)
 
     def _source(self, index: int) -> Source:
         space = self._spaces[index]
@@ -120,7 +116,7 @@ class Transfer:
 
     def _movedItems(self, index: int, outcome: Outcome) -> Iterator[tuple[slicer.vtkMRMLNode, slicer.vtkMRMLNode]]:
         """Each original with its new node, in the order given."""
-        target, pinned = self._target, list(self.request.corrections)
+        target, pinned = self._target, self.request.corrections
         moved = {
             shape.original: shape.moved(target.pointsFromEngine(points), target.grid.contains(points))
             for shape, points in zip(self._shapes[index], outcome.pairs[index].shapes, strict=True)
@@ -128,8 +124,8 @@ class Transfer:
         for item in self._references[index].items:
             if item in moved:
                 yield item, moved[item]
-            elif self._landmarks.has(item):
-                yield item, self._landmarks.moved(item, target, outcome.landmarks, pinned)
+            elif node := self._landmarks.moved(index, item, target, outcome.landmarks, pinned):
+                yield item, node
 
     def _addSegmentation(self, new: Delivery, original: slicer.vtkMRMLNode, segments: list[Segment]) -> None:
         node = new.add(slicer.vtkMRMLSegmentationNode(), original.GetName(), on=self._target.volume)

@@ -6,7 +6,6 @@ that Slicer lacks.
 
 import atexit
 import os
-import pickle
 import shutil
 import signal
 import subprocess
@@ -16,6 +15,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 from queue import Empty, SimpleQueue
 from typing import IO, Any
 
@@ -23,7 +23,7 @@ import slicer
 
 from ..i18n import _
 from ..worker import messages
-from ..worker.messages import Finished, Started, Step, WorkerError
+from ..worker.messages import Finished, Packed, Started, Step, WorkerError
 from .folders import WORKER_ENTRY, packagesFolder
 from .stages import translatedStage
 from .steps import Steps, T, log
@@ -52,11 +52,14 @@ class _Process:
         self.step = Step(_("Starting the engine"))
         self._stopped = False
         self._calls: deque[_Call] = deque()
-        self._outbox: SimpleQueue[tuple[bytes, _Call] | None] = SimpleQueue()
-        self._inbox: SimpleQueue[bytes | None] = SimpleQueue()
+        self._outbox: SimpleQueue[tuple[Packed, _Call] | None] = SimpleQueue()
+        self._inbox: SimpleQueue[Packed | None] = SimpleQueue()
         self._lastWords: deque[str] = deque(maxlen=50)
-        pumps = {self._write: self._popen.stdin, self._read: self._popen.stdout, self._overhear: self._popen.stderr}
-        self._threads = [threading.Thread(target=pump, args=(pipe,), daemon=True) for pump, pipe in pumps.items()]
+        self._threads = [
+            threading.Thread(target=self._write, args=(self._popen.stdin,), daemon=True),
+            threading.Thread(target=self._read, args=(self._popen.stdout,), daemon=True),
+            threading.Thread(target=self._overhear, args=(self._popen.stderr,), daemon=True),
+        ]
         for thread in self._threads:
             thread.start()
 
@@ -74,7 +77,7 @@ class _Process:
         with suppress(Empty):
             while (packed := self._inbox.get(timeout=seconds)) is not None:
                 seconds = 0
-                match pickle.loads(packed):
+                match messages.unpack(packed):
                     case Started(processId):
                         self.id = processId
                     case Step(stage, done):
@@ -119,7 +122,7 @@ class _Process:
                 item[1].sent.set()
                 del item
 
-    def _read(self, pipe: IO[bytes]) -> None:
+    def _read(self, pipe: BufferedIOBase) -> None:
         try:
             for packed in messages.read(pipe):
                 self._inbox.put(packed)

@@ -22,7 +22,7 @@ from ..logic.preselection import offered
 from ..logic.reference import scanUnder
 from ..logic.steps import Steps
 from .reviewSection import ReviewSection
-from .section import DOUBTFUL, GOOD, Section, Watcher, showText, tint
+from .section import Section, Watcher, showText, showVerdict
 from .spotlight import Spotlight, fitThreeDView
 from .storedWidgets import StoredWidgets, openInBrowser
 
@@ -160,10 +160,7 @@ class ChangeSection(Section):
         self._spotlight.restore()
         for node in filter(None, [*earlier.surfaces, earlier.laterLandmarks]) if earlier else ():
             node.SetDisplayVisibility(False)
-        isGood = result.verdict == "good"
-        lines = [(_("Good. {reason}") if isGood else _("Doubtful. {reason}")).format(reason=result.reason)]
-        ui.changeVerdictLabel.text = "\n".join([*lines, *(result.change.notes if result.change else ())])
-        tint(ui.changeVerdictLabel, GOOD if isGood else DOUBTFUL)
+        showVerdict(ui.changeVerdictLabel, result.verdict, result.reason, result.change.notes if result.change else ())
         chosen = ui.laterPointsSelector.currentNode()
         if result.laterLandmarks:
             result.laterLandmarks.SetDisplayVisibility(False)  # They lie on the later scan, not on the aligned one.

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import qt
 import slicer
 from slicer import vtkMRMLMarkupsNode as Markups
 
 from ..i18n import _
-from ..logic.landmarks import DOUBTFUL_MM, POINT_LIST, Landmark
+from ..logic.landmarks import DOUBTFUL_MM, Landmark
 from ..logic.pictures import existingPictures
 from ..logic.result import RECORD_VERSION, TransferResult
-from ..worker.values import UnmatchedPlace
+from ..logic.shapes import POINT_LIST
+from ..worker.values import SegmentFigure, UnmatchedPlace
 from .borrowedDisplay import giveBackAll
-from .section import DOUBTFUL, GOOD, Section, Watcher, setRows, showText, tint
+from .figureTable import FigureTable, Row
+from .section import Section, Watcher, setRows, showText, showVerdict
 from .sideBySide import LAYOUT_ID, Overlay, SideBySide
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ class ReviewSection(Section):
         super().__init__(panel)
         self.views = SideBySide(self.logic.scene)
         self._wantsViews, self._overlay = False, Overlay.NONE
-        self._landmarks: list[Landmark] = []
+        self._landmarks = FigureTable(self.ui.landmarkTable, _landmarkRow, mostVisible=7)
+        self._segments = FigureTable(self.ui.segmentTable, _segmentRow, mostVisible=4)
         self._places: list[UnmatchedPlace] = []
-        self._shownRows: dict[str, list[tuple[list[str], bool]]] = {}
         self._watcher = Watcher(panel.refreshSoon)
         ui, scene = self.ui, self.logic.scene
         ui.resultSelector.addAttribute("vtkMRMLTableNode", RECORD_VERSION, "1")
@@ -46,8 +46,6 @@ class ReviewSection(Section):
             ui.placeList, "itemClicked(QListWidgetItem*)", lambda item: self._jumpToPlace(ui.placeList.row(item))
         )
         self.onClick(ui.refineButton, self._refine)
-        for table in (ui.landmarkTable, ui.segmentTable):
-            table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
         if manager := slicer.app.layoutManager():
             manager.connect("layoutChanged(int)", self._onLayoutChanged)
         panel.addObserver(scene, scene.StartCloseEvent, self._onSceneReplaced)
@@ -109,49 +107,11 @@ class ReviewSection(Section):
         setRows(ui.placeList, [_placeTitle(place) for place in self._places])
         ui.placeList.visible = bool(self._places)
         if result is not None:
-            self._showFigures(result)
-            ui.refineButton.enabled = not busy and any(each.corrected and not each.fedBack for each in self._landmarks)
-
-    def _showFigures(self, result: TransferResult) -> None:
-        ui, isGood = self.ui, result.verdict == "good"
-        ui.verdictLabel.text = (_("Good. {reason}") if isGood else _("Doubtful. {reason}")).format(reason=result.reason)
-        tint(ui.verdictLabel, GOOD if isGood else DOUBTFUL)
-
-        self._landmarks = sorted(result.landmarks, key=_doubtfulFirst)
-        rows = [
-            ([each.label, _mm(None if each.corrected else each.expectedErrorMm), _state(each)], each.doubtful)
-            for each in self._landmarks
-        ]
-        self._fill(ui.landmarkTable, rows, mostVisible=7)
-        ui.refineButton.visible = bool(rows)
-
-        rows = [
-            (
-                [
-                    each.name,
-                    _mm(each.expectedErrorMm),
-                    _("empty") if each.shareOutside is None else f"{each.shareOutside:.0%}",
-                ],
-                (each.expectedErrorMm or 0) > DOUBTFUL_MM,
-            )
-            for each in result.segmentFigures
-        ]
-        self._fill(ui.segmentTable, rows, mostVisible=4)
-
-    def _fill(self, table: Any, rows: Sequence[tuple[list[str], bool]], mostVisible: int) -> None:
-        """Only rows that differ are touched, since this runs for each step of a drag."""
-        shown = self._shownRows.get(table.objectName, [])
-        table.visible, table.rowCount = bool(rows), len(rows)
-        for row, (texts, doubtful) in enumerate(rows):
-            if row >= len(shown) or shown[row] != (texts, doubtful):
-                for column, text in enumerate(texts):
-                    item = qt.QTableWidgetItem(text)
-                    if doubtful:
-                        item.setBackground(qt.QBrush(qt.QColor(DOUBTFUL)))
-                    table.setItem(row, column, item)
-        self._shownRows[table.objectName] = list(rows)
-        header = table.horizontalHeader().sizeHint.height()
-        table.setFixedHeight(header + min(len(rows), mostVisible) * table.rowHeight(0) + 2 * table.frameWidth)
+            showVerdict(ui.verdictLabel, result.verdict, result.reason)
+            self._segments.show(result.segmentFigures)
+            self._landmarks.show(landmarks := sorted(result.landmarks, key=_doubtfulFirst))
+            ui.refineButton.visible = bool(landmarks)
+            ui.refineButton.enabled = not busy and any(each.corrected and not each.fedBack for each in landmarks)
 
     def _select(self, record: slicer.vtkMRMLTableNode | None) -> None:
         self.settings.result = TransferResult(record) if record else None
@@ -162,7 +122,7 @@ class ReviewSection(Section):
         if row >= 0 and self.ui.sideBySideButton.enabled and (result := self.settings.result):
             self.setSideBySide(True)
             self.views.show(result, self._overlay)
-            self.views.jumpTo(self._landmarks[row])
+            self.views.jumpTo(self._landmarks.entries[row])
 
     def _jumpToPlace(self, row: int) -> None:
         if row >= 0:
@@ -194,6 +154,16 @@ class ReviewSection(Section):
 def _doubtfulFirst(landmark: Landmark) -> tuple[bool, float]:
     """A row stays where it is while its point is dragged."""
     return not landmark.missing, -(landmark.expectedErrorMm or 0)
+
+
+def _landmarkRow(landmark: Landmark) -> Row:
+    error = None if landmark.corrected else landmark.expectedErrorMm
+    return [landmark.label, _mm(error), _state(landmark)], landmark.doubtful
+
+
+def _segmentRow(figure: SegmentFigure) -> Row:
+    outside = _("empty") if figure.shareOutside is None else f"{figure.shareOutside:.0%}"
+    return [figure.name, _mm(figure.expectedErrorMm), outside], (figure.expectedErrorMm or 0) > DOUBTFUL_MM
 
 
 def _mm(value: float | None) -> str:

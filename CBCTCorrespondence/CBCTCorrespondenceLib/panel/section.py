@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import qt
 import slicer
 
+from ..i18n import _
 from ..logic.folders import RESOURCES
 from ..logic.settings import Settings
 
@@ -79,6 +80,12 @@ def showText(label: Any, text: str | None) -> None:
 def tint(label: Any, color: str | None) -> None:
     """A wash that reads well in both the light and the dark theme."""
     label.styleSheet = f"QLabel {{ background: {color}; padding: 5px; border-radius: 3px }}" if color else ""
+
+
+def showVerdict(label: Any, verdict: str, reason: str, notes: Sequence[str] = ()) -> None:
+    text = _("Good. {reason}") if verdict == "good" else _("Doubtful. {reason}")
+    label.text = "\n".join([text.format(reason=reason), *notes])
+    tint(label, GOOD if verdict == "good" else DOUBTFUL)
 
 
 def setRows(listWidget: Any, texts: list[str], mostVisible: int = 4) -> None:

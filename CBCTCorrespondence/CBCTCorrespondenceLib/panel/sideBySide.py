@@ -9,6 +9,7 @@ import qt
 import slicer
 
 from ..i18n import _
+from ..logic.delivery import remove
 from ..logic.landmarks import Landmark
 from ..logic.pictures import existingPictures
 from ..logic.preselection import offered
@@ -53,6 +54,10 @@ class SideBySide:
     @property
     def isOpen(self) -> bool:
         return self._result is not None
+
+    @property
+    def isAddingSurfaces(self) -> bool:
+        return self._surfaceTimer.active
 
     def show(self, result: TransferResult, overlay: Overlay) -> None:
         if result != self._result:
@@ -180,12 +185,8 @@ class SideBySide:
         node.SetSaveWithScene(False)
         self._scene.AddNode(node).CreateDefaultDisplayNodes()
         node.GetDisplayNode().SetSaveWithScene(False)
-        self._undo.callback(self._remove, [node.GetDisplayNode(), node])
+        self._undo.callback(remove, self._scene, [node])
         return node
-
-    def _remove(self, nodes: list[slicer.vtkMRMLNode]) -> None:
-        for node in filter(self._scene.IsNodePresent, nodes):
-            self._scene.RemoveNode(node)
 
 
 def _extent(result: TransferResult) -> tuple[np.ndarray, np.ndarray]:

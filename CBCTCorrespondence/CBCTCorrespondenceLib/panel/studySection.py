@@ -16,6 +16,7 @@ from cbct_correspondence.study.overview import OVERVIEW_NAME
 
 from ..i18n import _
 from ..logic import studyCase
+from ..logic.shapes import labelsOf
 from ..logic.steps import Steps
 from ..logic.studyCase import StudyCase
 from ..worker import studyJobs
@@ -103,9 +104,7 @@ class StudySection(Section):
         tint(ui.caseLabel, {"good": GOOD, "doubtful": DOUBTFUL}.get(outcome.verdict, FAILED) if outcome else None)
         ui.visitSelector.visible = ui.casePageButton.visible = bool(case and case.scan("reference"))
         points = case and case.points(self._role)
-        labels = (
-            [points.GetNthControlPointLabel(at) for at in range(points.GetNumberOfControlPoints())] if points else []
-        )
+        labels = labelsOf(points) if points else []
         setRows(ui.casePointList, labels, mostVisible=5)
         ui.casePointList.visible = bool(labels)
 

@@ -13,8 +13,8 @@ from slicer import vtkMRMLMarkupsNode as Markups
 
 from ..i18n import _
 from ..logic.cephalometry import addChecklist
-from ..logic.landmarks import POINT_LIST
 from ..logic.reference import SCAN_ROLE
+from ..logic.shapes import POINT_LIST
 from .reviewSection import ReviewSection
 from .section import Section, Watcher, setRows, showText
 

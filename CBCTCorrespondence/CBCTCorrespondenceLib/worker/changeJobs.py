@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cbct_correspondence as engine
 import numpy as np
 from cbct_correspondence.change.baseline import Baseline
 from cbct_correspondence.change.measurements import Measurement
@@ -16,7 +17,7 @@ from cbct_correspondence.progress import Progress
 from cbct_correspondence.reference import Reference, read_reference
 from cbct_correspondence.segments import Segment
 
-from .matching import prepared
+from .matching import ofEach, prepared
 from .values import Voxels
 
 
@@ -35,14 +36,14 @@ class Visits:
 
 
 def superimpose(progress: Progress, visits: Visits) -> Superimposition:
-    baseline, region = _baseline(progress, visits)
-    return baseline.superimposition(prepared(visits.later), region, visits.forestPath, progress)
+    baseline, later, region = _inputs(progress, visits)
+    return baseline.superimposition(later, region, visits.forestPath, progress)
 
 
 def measure(progress: Progress, visits: Visits) -> Change:
-    baseline, region = _baseline(progress, visits)
+    baseline, later, region = _inputs(progress, visits)
     return baseline.change(
-        prepared(visits.later),
+        later,
         [region],
         visits.forestPath,
         later_landmarks=visits.laterPoints,
@@ -52,10 +53,10 @@ def measure(progress: Progress, visits: Visits) -> Change:
     )
 
 
-def _baseline(progress: Progress, visits: Visits) -> tuple[Baseline, Segment]:
+def _inputs(progress: Progress, visits: Visits) -> tuple[Baseline, engine.PreparedScan, Segment]:
     progress("Preparing the scans", 0)
-    scan = prepared(visits.first)
+    scan, later = ofEach(prepared, visits.first, visits.later)
     first = Reference(scan, Labels(visits.segments), landmarks_of(visits.points), [Path(visits.first.name)])
     template = read_reference(visits.templatePath) if visits.templatePath else None
     baseline = Baseline.of(first, template, visits.forestPath)
-    return baseline, visits.region if isinstance(visits.region, Segment) else baseline.region(visits.region)
+    return baseline, later, visits.region if isinstance(visits.region, Segment) else baseline.region(visits.region)

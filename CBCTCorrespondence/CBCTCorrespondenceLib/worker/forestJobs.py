@@ -16,7 +16,7 @@ _received: list[tuple[str, sitk.Image]] = []
 
 
 def receive(progress: Progress, position: int, scan: Voxels) -> None:
-    """The scene's scans come one at a time: a single message would hold them all three times over."""
+    """The scene's scans come one at a time: a single message would hold them all twice over."""
     _received[position:] = [(scan.name, scan.grid.image(scan.array))]
 
 

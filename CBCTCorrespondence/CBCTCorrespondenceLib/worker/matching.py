@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import cbct_correspondence as engine
 from cbct_correspondence.files.faults import naming
@@ -13,6 +16,8 @@ from cbct_correspondence.segments import Segment
 
 from .memory import digest, remembered
 from .values import Voxels
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +33,7 @@ class Pair:
     def key(self) -> str:
         forest = Path(self.forestPath).read_bytes() if self.forestPath else b""
         guides = (digest(segment.mask, segment.grid) for segment in self.guides)
-        return digest(self.reference.key, self.target.key, forest, *guides)
+        return digest(*ofEach(lambda scan: scan.key, self.reference, self.target), forest, *guides)
 
     def correspondence(self, progress: Progress) -> engine.Correspondence:
         return remembered(self.key, lambda: self._match(progress))
@@ -36,9 +41,15 @@ class Pair:
     def _match(self, progress: Progress) -> engine.Correspondence:
         forest = engine.Forest.load(self.forestPath) if self.forestPath else None
         progress("Preparing the scans", 0)
-        reference, target = prepared(self.reference), prepared(self.target)
+        reference, target = ofEach(prepared, self.reference, self.target)
         with naming(f"{self.reference.name} and {self.target.name}"):
             return engine.match(reference, target, forest, labels=self.guides or None, progress=progress)
+
+
+def ofEach(work: Callable[[Voxels], T], *scans: Voxels) -> list[T]:
+    """Side by side, since hashing and copying a scan use one core."""
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(work, scans))
 
 
 def prepared(scan: Voxels) -> engine.PreparedScan:

@@ -1,6 +1,7 @@
 """What the worker keeps between jobs. Keys are digests of content, so nothing stale can be returned."""
 
 import hashlib
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 _CAPACITY = 16  # five references with their correspondences and transforms, and a target
 _kept: dict[str, Any] = {}
+_lock = threading.Lock()
 
 
 def digest(*parts: str | bytes | np.ndarray | Grid) -> str:
@@ -29,10 +31,13 @@ def digest(*parts: str | bytes | np.ndarray | Grid) -> str:
 
 def remembered(key: str, compute: Callable[[], T]) -> T:
     """The value kept under the key, computed if there is none. The one unused for longest makes room."""
-    value = _kept.pop(key) if key in _kept else compute()
-    _kept[key] = value
-    if len(_kept) > _CAPACITY:
-        del _kept[next(iter(_kept))]
+    with _lock:
+        value = _kept.pop(key, None)
+    value = compute() if value is None else value
+    with _lock:
+        _kept[key] = value
+        if len(_kept) > _CAPACITY:
+            del _kept[next(iter(_kept))]
     return value
 
 

@@ -3,10 +3,18 @@
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from io import BufferedIOBase
 from typing import IO, Any, NamedTuple
+
+import numpy as np
 
 UnmeasuredProgress = Callable[[str, None], None]
 """The progress of a job that cannot tell how far it is."""
+
+Packed = list[Any]
+"""A message's pickle, then the memory of its large arrays. The threads on the pipes move these, and import nothing."""
+
+_LARGE_BYTES = 1 << 16
 
 
 class WorkerError(RuntimeError):
@@ -30,18 +38,38 @@ class Finished(NamedTuple):
     details: str = ""
 
 
-def pack(message: object) -> bytes:
-    return pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+def pack(message: object) -> Packed:
+    """Large arrays are not copied: two fine scans take gigabytes."""
+    large = []
+
+    def staysInside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < _LARGE_BYTES:
+            return True
+        large.append(buffer.raw())
+        return False
+
+    return [pickle.dumps(message, pickle.HIGHEST_PROTOCOL, buffer_callback=staysInside), *large]
 
 
-def write(pipe: IO[bytes], packed: bytes) -> None:
-    # Wrapped once more, so that the threads on the pipes move bytes and never import what a message holds.
-    pickle.dump(packed, pipe, pickle.HIGHEST_PROTOCOL)
+def unpack(packed: Packed) -> Any:
+    return pickle.loads(packed[0], buffers=packed[1:])
+
+
+def write(pipe: IO[bytes], packed: Packed) -> None:
+    pickle.dump([len(part) for part in packed], pipe)
+    pipe.writelines(packed)
     pipe.flush()
 
 
-def read(pipe: IO[bytes]) -> Iterator[bytes]:
-    """The packed messages, until the other side is gone."""
+def read(pipe: BufferedIOBase) -> Iterator[Packed]:
+    """The messages, until the other side is gone. None is held here meanwhile: the next may be hours away."""
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            yield pickle.load(pipe)
+            yield [_readPart(pipe, size) for size in pickle.load(pipe)]
+
+
+def _readPart(pipe: BufferedIOBase, size: int) -> np.ndarray:
+    part = np.empty(size, np.uint8)
+    if pipe.readinto(part.data) < size:
+        raise EOFError
+    return part

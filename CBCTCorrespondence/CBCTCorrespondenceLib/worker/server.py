@@ -1,17 +1,16 @@
 """The worker's loop: one job at a time, in the order asked."""
 
 import os
-import pickle
 import threading
 import traceback
+from io import BufferedIOBase
 from queue import SimpleQueue
-from typing import IO
 
 from cbct_correspondence.errors import InputError
 from cbct_correspondence.progress import Progress
 
 from . import messages
-from .messages import Finished, Started, Step, WorkerError
+from .messages import Finished, Packed, Started, Step, WorkerError
 
 
 def serve() -> None:
@@ -23,28 +22,27 @@ def serve() -> None:
     def send(message: object) -> None:
         messages.write(replies, messages.pack(message))
 
-    jobs: SimpleQueue[bytes] = SimpleQueue()
+    jobs: SimpleQueue[Packed] = SimpleQueue()
     send(Started(os.getpid()))
     threading.Thread(target=_listen, args=(requests, jobs), daemon=True).start()
     while True:
         send(_run(jobs.get(), lambda stage, done: send(Step(stage, done))))
 
 
-def _listen(requests: IO[bytes], jobs: SimpleQueue[bytes]) -> None:
+def _listen(requests: BufferedIOBase, jobs: SimpleQueue[Packed]) -> None:
     try:
         for packed in messages.read(requests):
             jobs.put(packed)
-            del packed  # It may hold scans, and the next one may be hours away.
+            del packed  # It may hold scans.
     except MemoryError:
         traceback.print_exc()
     finally:
         os._exit(0)  # Slicer has quit or crashed; do not finish a job for nobody.
 
 
-def _run(packed: bytes, progress: Progress) -> Finished:
+def _run(packed: Packed, progress: Progress) -> Finished:
     try:
-        job, arguments = pickle.loads(packed)
-        del packed
+        job, arguments = messages.unpack(packed)
         return Finished(job(progress, *arguments))
     except (InputError, WorkerError) as error:
         return Finished(error=error)

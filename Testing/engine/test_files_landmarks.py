@@ -122,6 +122,8 @@ def test_a_table_that_does_not_tell_its_coordinate_system_is_read_only_when_told
     with pytest.raises(InputError, match="does not say whether x,y,z are LPS or RAS"):
         read(tmp_path, "a.csv", text)
     np.testing.assert_allclose(read(tmp_path, "a.csv", text, "RAS").positions, LPS[:1])
+    with pytest.raises(InputError, match="must be 'LPS' or 'RAS', not 'LAS'"):
+        read(tmp_path, "a.csv", text, "LAS")
 
 
 def test_a_table_comes_back_in_its_own_style_with_no_cell_a_formula(tmp_path):

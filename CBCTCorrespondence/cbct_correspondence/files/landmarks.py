@@ -13,7 +13,7 @@ from ..limits import MAX_LANDMARK_FILE_BYTES, MAX_POINTS, check_limit
 from .faults import naming
 from .fcsv import parse_fcsv, write_fcsv
 from .landmark_table import TableStyle, parse_table, write_table
-from .markups_json import ControlPoint, Markup, control_point, parse_markups, point_list, write_markups
+from .markups_json import SIGNS_TO_LPS, ControlPoint, Markup, control_point, parse_markups, point_list, write_markups
 
 _SUFFIXES = {".json": ".mrk.json", ".fcsv": ".fcsv", ".csv": ".csv", ".tsv": ".tsv"}
 
@@ -64,6 +64,8 @@ def landmark_suffix(path: Path | str) -> str:
 
 def read_landmarks(path: Path | str, coordinates: str | None = None) -> Landmarks:
     """Read a .mrk.json, .fcsv or CSV file. `coordinates`, "LPS" or "RAS", is for tables that do not say."""
+    if coordinates and coordinates not in SIGNS_TO_LPS:
+        raise InputError(f"the coordinate system must be 'LPS' or 'RAS', not {coordinates!r}")
     path, suffix = Path(path), landmark_suffix(path)
     with naming(path):
         check_limit(path.stat().st_size, MAX_LANDMARK_FILE_BYTES, "bytes")

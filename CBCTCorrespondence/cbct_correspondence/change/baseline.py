@@ -12,7 +12,7 @@ from ..files.faults import naming
 from ..progress import Progress, silent
 from ..reference import Reference
 from ..segments import Segment
-from .names import Names, Points, placed, points_of
+from .names import Names, Points, points_of
 from .regions import find_region
 from .result import Change, Superimposition
 
@@ -44,8 +44,7 @@ class Baseline:
         return cls(scan, segments, points, frozenset(points), found).with_points(points_of(first.landmarks))
 
     def with_points(self, own: Mapping[str, np.ndarray]) -> Self:
-        partners = Names(self.points).partners(own)
-        paired = {partners.get(name, name): point for name, point in placed(own).items()}
+        paired = Names(self.points).respelt(own)
         return replace(self, points=self.points | paired, from_template=self.from_template - set(paired))
 
     def region(self, name: Path | str) -> Segment:

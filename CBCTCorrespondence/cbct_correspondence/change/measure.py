@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from ..compute import in_parallel
 from ..errors import InputError
 from ..pipeline import match
 from ..progress import Progress, silent
@@ -19,7 +21,7 @@ from .names import Points, distinct, listed
 from .pictures import colour_limit, overlays, renderings
 from .result import Change, RegionChange, Row, Superimposition, Table
 from .rigid import MatchedPair
-from .superimposition import ForestSource, Scan, as_region, prepared, superimpose
+from .superimposition import ForestSource, Scan, as_region, prepared, superimpose, superimposed
 from .surfaces import SegmentChange, follow_segment
 
 _UNORIENTED = (
@@ -67,7 +69,7 @@ def measure_change(
         raise InputError("there is nothing to measure: give labels or landmarks of the first scan")
     frame, measurements = frame_of(points, orientation), with_standard(measurements)
     progress("Preparing the scans", 0.0)
-    first, later = prepared(first), prepared(later)
+    first, later = prepared(first, later)
     stable = [regions] if isinstance(regions, sitk.Image | Segment) else regions
     if not stable:
         raise InputError("name a stable region to superimpose on")
@@ -76,17 +78,16 @@ def measure_change(
     progress("Matching the scans", 0.15)
     pair = MatchedPair(first, later, match(first, later, forest, labels=segments))
     followed, unpaired = follow_points(pair, points, own, from_template)
-    with_midpoints, changes = followed.with_midpoints(measurements), []
-    for done, segment in enumerate(segments):
-        progress("Following the segments", 0.3 + 0.3 * done / len(segments))
-        if segment.mask.any():
-            changes.append(follow_segment(pair, segment))
+    with_midpoints = followed.with_midpoints(measurements)
+    progress("Following the segments", 0.3)
+    changes = in_parallel(partial(follow_segment, pair), [segment for segment in segments if segment.mask.any()])
 
     rows: dict[str, list[Row]] = {name: [] for name in tables.SIGNS}
     seen = []
     for done, area in enumerate(areas):
         progress("Superimposing", 0.6 + 0.4 * done / len(areas))
-        on = superimpose(first, later, area, forest)
+        is_labelled = any(area.mask is segment.mask for segment in segments)
+        on = superimposed(pair, area) if is_labelled else superimpose(first, later, area, forest)
         rows["landmarks"] += tables.landmark_rows(with_midpoints, on, frame)
         rows["segments"] += tables.segment_rows(changes, on, frame)
         rows["measurements"] += tables.measurement_rows(measurements, with_midpoints, on, frame) if points else []

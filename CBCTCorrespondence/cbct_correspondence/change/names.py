@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -42,9 +43,13 @@ class Names:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._exact = set(names)
-        self._spelt: dict[str, list[str]] = {}
+
+    @cached_property
+    def _spelt(self) -> dict[str, list[str]]:
+        spelt: dict[str, list[str]] = {}
         for name in self._exact:
-            self._spelt.setdefault(self._key(name), []).append(name)
+            spelt.setdefault(self._key(name), []).append(name)
+        return spelt
 
     def find(self, name: str) -> str | None:
         if name in self._exact:
@@ -60,9 +65,14 @@ class Names:
             name: partner for name, partner in found.items() if partner is not None and theirs.find(partner) == name
         }
 
+    def respelt(self, points: Mapping[str, np.ndarray]) -> Points:
+        """The placed ones of these points, each under its partner's name if it has one."""
+        partners = self.partners(points)
+        return {partners.get(name, name): point for name, point in placed(points).items()}
+
     @staticmethod
     def _key(name: str) -> str:
-        return _STANDARD.get(plain(name), plain(name))
+        return _STANDARD.get(key := plain(name), key)
 
 
 def placed(points: Mapping[str, np.ndarray]) -> Points:
@@ -97,14 +107,14 @@ def landmarks_of(points: Mapping[str, np.ndarray]) -> Landmarks:
 def file_names(names: Iterable[str]) -> list[str]:
     """Names that any file system takes, and tells apart. Adding a name at the end changes none of the others."""
     taken: set[str] = set()
-    stems = []
+    stems, numbers = [], Counter[str]()
     for name in names:
         stem = re.sub(r"[^\w() -]", "_", unicodedata.normalize("NFC", name))[:50].strip(" -") or "unnamed"
         stem += "_" * bool(_RESERVED.fullmatch(stem))
-        candidate, number = stem, 1
+        candidate = stem
         while candidate.casefold() in taken:
-            number += 1
-            candidate = f"{stem} ({number})"
+            numbers[stem] += 1
+            candidate = f"{stem} ({numbers[stem] + 1})"
         taken.add(candidate.casefold())
         stems.append(candidate)
     return stems

@@ -59,7 +59,7 @@ def renderings(surfaces: Sequence[Mesh], frame: Frame, limit: float) -> list[Pic
     for name, side, caption in wanted:
         colours = [_colours(surface.values[name] / limit) for surface in surfaces]
         pixels = shaded(surfaces, colours, View.of(vertices, side, frame.axes, _PIXELS))
-        pictures.append(Picture(jpeg(pixels), caption, limit))
+        pictures.append(Picture(jpeg(pixels), caption))
     return pictures
 
 

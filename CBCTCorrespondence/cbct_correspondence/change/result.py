@@ -116,11 +116,8 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """JPEG bytes. With a `limit`, colours run through `DIVERGING_COLORS` from minus to plus that many mm."""
-
     jpeg: bytes
     caption: str
-    limit: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

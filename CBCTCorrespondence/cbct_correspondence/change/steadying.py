@@ -6,6 +6,7 @@ SNA. In one patient most places move rigidly with their surroundings. Where the 
 
 import numpy as np
 
+from ..compute import in_parallel
 from ..dense.fitting import agreement, fit_linear
 from ..dense.patches import NOISE, Patches, centres_of, cut_patches, survey
 from ..motion import Motion
@@ -22,12 +23,16 @@ def steadied(pair: MatchedPair, points: np.ndarray, arrivals: np.ndarray) -> np.
     mapping, found = pair.correspondence.mapping, arrivals.copy()
     owners, say = mapping.owners(np.nan_to_num(points))
     waiting = np.isfinite(arrivals[:, 0]) & ((owners < 0) | (say < 1))
+    groups = []
     while waiting.any():
-        first = int(waiting.argmax())
-        near = np.linalg.norm(points - points[first], axis=1) <= _SHARING * pair.scale
-        group = np.flatnonzero(waiting & near)
-        waiting[group] = False
+        near = np.linalg.norm(points - points[waiting.argmax()], axis=1) <= _SHARING * pair.scale
+        groups.append(np.flatnonzero(waiting & near))
+        waiting &= ~near
+
+    def steady(group: np.ndarray) -> None:
         found[group] = _with_surroundings(pair, points[group], arrivals[group])
+
+    in_parallel(steady, groups)
     return found
 
 

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import SimpleITK as sitk
 
+from ..compute import in_parallel
 from ..errors import InputError
 from ..files.faults import naming
 from ..forest import Forest
@@ -46,10 +47,15 @@ def superimpose(
     InputError
         If an input cannot be used, or if the two scans do not both show bone in the region.
     """
-    first, later = prepared(reference), prepared(target)
+    first, later = prepared(reference, target)
     region = as_region(region, first.grid)
     pair = MatchedPair(first, later, match(first, later, forest, labels=[region], progress=progress))
     progress("Superimposing", 0.95)
+    return superimposed(pair, region)
+
+
+def superimposed(pair: MatchedPair, region: Segment) -> Superimposition:
+    """For scans that were matched with the region among their labels."""
     fit = fit_rigid(pair, region, bone_only=True)
     if fit is None:
         raise InputError(f"the region {region.name!r} holds too little bone that both scans show")
@@ -61,11 +67,11 @@ def superimpose(
     ]
     doubt = next((text for applies, text in doubts if applies), None)
     reason = f"The region “{region.name}” {doubt or 'moved as one, and its voxels agree.'}"
-    return Superimposition(region.name, fit, first.grid, "doubtful" if doubt else "good", reason)
+    return Superimposition(region.name, fit, pair.first.grid, "doubtful" if doubt else "good", reason)
 
 
-def prepared(scan: Scan) -> PreparedScan:
-    return scan if isinstance(scan, PreparedScan) else prepare(scan)
+def prepared(*scans: Scan) -> list[PreparedScan]:
+    return in_parallel(lambda scan: scan if isinstance(scan, PreparedScan) else prepare(scan), scans)
 
 
 def as_region(region: sitk.Image | Segment, scan: Grid) -> Segment:

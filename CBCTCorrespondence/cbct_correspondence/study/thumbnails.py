@@ -12,7 +12,7 @@ from ..carrying import sample_points
 from ..change.drawing import View, jpeg, outline, sampled
 from ..change.names import placed
 from ..change.result import Change
-from ..grid import Grid
+from ..grid import Grid, affine
 from ..segments import Segment
 
 _PIXELS = 200
@@ -34,8 +34,7 @@ def transfer_thumbnail(scan: sitk.Image, segments: Sequence[Segment], points: Ma
             plane = view.through(np.median(inside, axis=0)).plane()
             grey = sampled(voxels, grid, plane, dark)
         else:
-            plane, depths = view.plane(), np.linspace(-0.5, 0.5, _LAYERS) * view.width
-            grey = np.fmax.reduce([sampled(voxels, grid, plane + depth * view.axes[2], dark) for depth in depths])
+            grey = _brightest(scan, view, dark)
         pixels = np.repeat(np.nan_to_num(230 * (grey - dark) / (bright - dark))[..., None], 3, axis=2)
         for number, segment in enumerate(segments if sliced else ()):
             colour = segment.color or colorsys.hsv_to_rgb((0.12 + 0.38 * number) % 1, 0.8, 1)
@@ -45,6 +44,15 @@ def transfer_thumbnail(scan: sitk.Image, segments: Sequence[Segment], points: Ma
                 pixels[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = _LANDMARK
         panels.append(pixels)
     return jpeg(np.hstack(panels))
+
+
+def _brightest(scan: sitk.Image, view: View, outside: float) -> np.ndarray:
+    """Along each line of sight."""
+    steps = view.axes.T * view.width / (_PIXELS, -_PIXELS, _LAYERS - 1)
+    slab = Grid((_LAYERS, _PIXELS, _PIXELS), affine(steps, view.plane()[0, 0] - view.axes[2] * view.width / 2))
+    onto = slab.image(np.zeros(slab.shape, np.uint8))
+    layers = sitk.Resample(scan, onto, defaultPixelValue=float(outside), outputPixelType=sitk.sitkFloat32)
+    return np.fmax.reduce(sitk.GetArrayViewFromImage(layers))
 
 
 def change_thumbnail(change: Change) -> bytes:

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from ..change.baseline import Baseline
 from ..change.frame import PlaneLandmarks, read_orientation
-from ..change.names import NOWHERE, Names, Points, placed, points_of
+from ..change.names import NOWHERE, Names, Points, points_of
 from ..change.output import write_change
 from ..errors import InputError
 from ..files.faults import naming
@@ -134,9 +134,7 @@ def _own_points(task: Task, corrections: Corrections, names: Collection[str]) ->
     """The user's points on the target, spelt as in `names`: the case's own file, and over it the review's."""
     path = task.case.target.landmarks
     own = points_of(read_landmarks(path, task.settings.coordinates)) if path else {}
-    partners = Names(names).partners(own)
-    spelt = {partners.get(name, name): point for name, point in placed(own).items()}
-    return spelt | _restored(corrections.get("target", {}))
+    return Names(names).respelt(own) | _restored(corrections.get("target", {}))
 
 
 def _as_constraints(landmarks: Landmarks | None, own: Points) -> Landmarks | None:

@@ -1,4 +1,4 @@
-"""The time of each feature, on small and large inputs.
+"""The time of each feature through Python and the shell, on small and large inputs.
 
 python Testing/benchmarks/features.py CASES
 """
@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +18,10 @@ import cbct_correspondence as cc
 import numpy as np
 import SimpleITK as sitk
 from cases import Case, folders_of
-from cbct_correspondence.carrying import cropped
 from cbct_correspondence.features import FeatureSettings
+from cbct_correspondence.files.images import read_scan
+from cbct_correspondence.files.landmarks import Landmarks, write_landmarks
+from large_inputs import enlarged, points_in, sliced
 
 
 def timed(name: str, work: Callable[[], Any]) -> Any:
@@ -34,29 +35,30 @@ def shell(*words: Any) -> None:
     subprocess.run([sys.executable, "-m", "cbct_correspondence", *map(str, words)], check=True, capture_output=True)
 
 
-def sliced(segment: cc.Segment, count: int) -> list[cc.Segment]:
-    across = segment.grid.points()[..., 0]
-    slab = np.digitize(across, np.quantile(across[segment.mask], np.arange(1, count) / count))
-    pieces = (cropped(segment.mask & (slab == at), segment.grid) for at in range(count))
-    return [replace(segment, mask=mask, grid=grid) for mask, grid in pieces]
-
-
 def transfer(reference: Any, target: Any, labels: sitk.Image) -> sitk.Image:
     return cc.match(reference, target, labels=labels).transfer_labels(labels)
 
 
-def enlarged(image: sitk.Image, side: int) -> sitk.Image:
-    """A cube of 0.2 mm voxels from the middle."""
-    blank = sitk.Image([side] * 3, sitk.sitkUInt8)
-    blank.SetSpacing([0.2] * 3)
-    blank.SetOrigin(np.subtract(image.TransformIndexToPhysicalPoint([n // 2 for n in image.GetSize()]), side / 10))
-    return sitk.Resample(image, blank, interpolator=sitk.sitkNearestNeighbor)
+def files_of(case: Case) -> list[Path]:
+    return [case.folder / f"{name}.nii.gz" for name in ("reference", "target", "reference_labels")]
 
 
-def main(cases: Path, scratch: Path) -> None:
-    cc.warm_up()
-    case, later = (Case(folders_of(cases / suite)[0]) for suite in ("warp", "follow-up"))
-    files = [case.folder / f"{name}.nii.gz" for name in ("reference", "target", "reference_labels")]
+def write_dicom(image: sitk.Image, folder: Path) -> None:
+    folder.mkdir()
+    writer, axes = sitk.ImageFileWriter(), np.reshape(image.GetDirection(), (3, 3)).T
+    writer.KeepOriginalImageUIDOn()
+    for z in range(image.GetDepth()):
+        plane = sitk.Cast(image[:, :, z], sitk.sitkInt16)
+        place = image.TransformIndexToPhysicalPoint((0, 0, z))
+        tags = {"0008|0060": ["CT"], "0020|000e": ["2.25.1"], "0020|0032": place, "0020|0037": axes[:2].ravel()}
+        for tag, values in tags.items():
+            plane.SetMetaData(tag, "\\".join(value if isinstance(value, str) else f"{value:.6f}" for value in values))
+        writer.SetFileName(folder / f"{z}.dcm")
+        writer.Execute(plane)
+
+
+def one_pair(case: Case, scratch: Path) -> None:
+    files = files_of(case)
     reference, target, labels = timed("read scans and labels", lambda: [sitk.ReadImage(file) for file in files])
     carried = timed("match and transfer_labels", partial(transfer, reference, target, labels))
     timed("write labels", lambda: sitk.WriteImage(carried, scratch / "labels.nii.gz"))
@@ -66,39 +68,111 @@ def main(cases: Path, scratch: Path) -> None:
     found = cc.match(prepared, target, labels=labels)
     timed("a further target of a prepared reference", partial(transfer, prepared, target, labels))
     timed("match without labels", lambda: cc.match(reference, target))
-    many = [piece for segment in cc.segments_of(labels) for piece in sliced(segment, 20)]
-    timed("match and transfer 40 segments", lambda: cc.match(reference, target, labels=many).transfer_segments(many))
     for count in (10_000, 500_000):
         points = found.reference_grid.centre + np.random.default_rng(0).uniform(-60, 60, (count, 3))
         timed(f"{count:,} points", partial(found.transfer_points, points))
     timed("to_transform", found.to_transform)
     timed("save", partial(found.save, scratch / "pair.npz"))
     timed("load", partial(cc.load, scratch / "pair.npz"))
-    first, second, jaws = later.reference.image, later.target.image, cc.segments_of(later.reference.labels)
-    timed("superimpose, 0.5 mm scans", lambda: cc.superimpose(first, second, jaws[0]))
-    inputs = [later.folder / f"{name}.nii.gz" for name in ("reference", "target", "reference_labels")]
-    words = (*inputs[:2], "--labels", inputs[2], "--region", 2, "--output")
+
+
+def much_to_carry(case: Case, scratch: Path) -> None:
+    many, points = sliced(case.reference.labels, 20), points_in(case.reference.labels, 10_000)
+    timed("match and transfer_labels, 40 segments", partial(transfer, case.reference.image, case.target.image, many))
+    sitk.WriteImage(many, scratch / "many.nii.gz")
+    write_landmarks(Landmarks.of(points), scratch / "many.mrk.json")
+    run = partial(shell, "transfer", *files_of(case)[:2], "--replace", "--output", scratch / "much")
+    timed("shell transfer, 40 segments", partial(run, "--labels", scratch / "many.nii.gz"))
+    timed("shell transfer, 10,000 points", partial(run, "--landmarks", scratch / "many.mrk.json"))
+
+
+def five_references(cases: list[Case], scratch: Path) -> None:
+    """The targets of five cases are the references for that of a sixth."""
+    first, others = cases[0], cases[1:6]
+    target, sides = first.target.image, [(case.target.image, cc.segments_of(case.target.labels)) for case in others]
+
+    def fuse() -> None:
+        found = [cc.match(image, target, labels=segments) for image, segments in sides]
+        cc.fuse_segments(found, [segments for _, segments in sides])
+
+    timed("five references", fuse)
+    (scan, labels), *further = ([case.folder / f"target{end}.nii.gz" for end in ("", "_labels")] for case in others)
+    words = [scan, files_of(first)[1], "--labels", labels, *(word for files in further for word in ("--also", *files))]
+    timed("shell transfer, five references", partial(shell, "transfer", *words, "--output", scratch / "fused"))
+
+
+def change(case: Case, scratch: Path) -> None:
+    scans, labels, files = (case.reference.image, case.target.image), case.reference.labels, files_of(case)
+    jaws = cc.segments_of(labels)
+    timed("superimpose, 0.5 mm scans", lambda: cc.superimpose(*scans, jaws[0]))
+    for name, segments, points in [
+        ("two segments", jaws, case.reference.landmarks),
+        ("40 segments", cc.segments_of(sliced(labels, 20)), {}),
+        ("10,000 points", jaws, points_in(labels, 10_000)),
+    ]:
+        measure = partial(cc.measure_change, *scans, jaws[1], labels=segments, landmarks=points)
+        found = timed(f"measure_change, {name}", measure)
+        timed(f"save_change, {name}", partial(cc.save_change, found, scratch / name))
+    words = (*files[:2], "--labels", files[2], "--region", 2, "--output")
     for command in ("superimpose", "change"):
         timed(f"shell {command}, 0.5 mm scans", partial(shell, command, *words, scratch / command))
+
+
+def forests(case: Case, further: Case, scratch: Path) -> None:
+    reference, target, new = case.reference.image, case.target.image, further.reference.image
     for spacing in (7.0, 4.5):
         settings = FeatureSettings(supervoxel_spacing=spacing)
         forest = timed("train on two scans", partial(cc.train, [reference, target], features=settings))
-        timed("update with one", partial(cc.update, forest, [first]))
+        timed("update with one", partial(cc.update, forest, [new]))
         cc.match_supervoxels(reference, target, forest)
-        count = len(prepared.describer(settings).supervoxels)
+        count = len(cc.prepare(reference).describer(settings).supervoxels)
         timed(f"the papers' stages, {count:,} supervoxels", partial(cc.match_supervoxels, reference, target, forest))
+    trained, updated = scratch / "trained.npz", scratch / "updated.npz"
+    timed("shell train on two scans", partial(shell, "train", *files_of(case)[:2], "--output", trained))
+    timed("shell update with one", partial(shell, "update", trained, files_of(further)[0], "--output", updated))
+
+
+def folders(case: Case, scratch: Path) -> None:
+    reference, target, labels = files_of(case)
     (scratch / "targets").mkdir()
     for number in range(5):
-        shutil.copy(files[1], scratch / "targets" / f"{number}.nii.gz")
-    study = (files[0], scratch / "targets", "--labels", files[2], "--output", scratch / "study")
+        shutil.copy(target, scratch / "targets" / f"{number}.nii.gz")
+    study = (reference, scratch / "targets", "--labels", labels, "--output", scratch / "study")
     timed("shell batch, five targets", partial(shell, "batch", *study))
-    big = [enlarged(image, 800) for image in (reference, target, labels)]
-    timed("match and transfer_labels, 800 cubed", partial(transfer, *big))
+    write_dicom(case.target.image, scratch / "dicom")
+    timed(f"read a DICOM folder of {case.target.image.GetDepth()} slices", partial(read_scan, scratch / "dicom"))
+    words = (reference, scratch / "dicom", "--labels", labels, "--output", scratch / "from dicom")
+    timed("shell transfer to it", partial(shell, "transfer", *words))
+
+
+def fine_scans(case: Case, scratch: Path) -> None:
+    images = [enlarged(image, 800) for image in (case.reference.image, case.target.image, case.reference.labels)]
+    timed("match and transfer_labels, 800 cubed", partial(transfer, *images))
+    files = [scratch / f"fine {number}.nrrd" for number in range(3)]
+    for file in files:
+        sitk.WriteImage(images.pop(0), file)
+    words = (*files[:2], "--labels", files[2], "--output", scratch / "fine")
+    timed("shell transfer, 800 cubed, uncompressed", partial(shell, "transfer", *words))
+
+
+def first_run(case: Case, scratch: Path) -> None:
     os.environ["NUMBA_CACHE_DIR"] = str(scratch / "empty cache")
-    timed(
-        "the first shell transfer",
-        partial(shell, "transfer", *files[:2], "--labels", files[2], "--output", scratch / "b"),
-    )
+    files = files_of(case)
+    words = (*files[:2], "--labels", files[2], "--output", scratch / "first")
+    timed("the first shell transfer", partial(shell, "transfer", *words))
+
+
+def main(cases: Path, scratch: Path) -> None:
+    cc.warm_up()
+    warp, follow_up = ([Case(folder) for folder in folders_of(cases / suite)] for suite in ("warp", "follow-up"))
+    one_pair(warp[0], scratch)
+    much_to_carry(warp[0], scratch)
+    five_references(warp, scratch)
+    change(follow_up[0], scratch)
+    forests(warp[0], follow_up[0], scratch)
+    folders(warp[0], scratch)
+    fine_scans(warp[0], scratch)
+    first_run(warp[0], scratch)
 
 
 if __name__ == "__main__":

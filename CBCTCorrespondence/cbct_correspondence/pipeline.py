@@ -27,7 +27,7 @@ from .outlines import Greys
 from .poses import PoseSearch, turn_of
 from .progress import Progress, silent
 from .scan import PreparedScan
-from .segments import Segment, check_segments_lie_on, segments_of
+from .segments import Segment, as_segments, check_segments_lie_on
 from .territories import territories_of
 from .working import scale_for
 
@@ -145,7 +145,7 @@ def _describe(scan: PreparedScan, forest: Forest, scale: float) -> _Described:
 
 
 def _checked(labels: sitk.Image | Sequence[Segment] | None, scan: PreparedScan) -> Sequence[Segment]:
-    segments = segments_of(labels) if isinstance(labels, sitk.Image) else labels or []
+    segments = as_segments(labels)
     check_limit(len(segments), MAX_SEGMENTS, "segments")
     check_segments_lie_on(segments, scan.grid)
     return segments

@@ -12,7 +12,7 @@ from ..compute import in_parallel
 from ..errors import InputError
 from ..pipeline import match
 from ..progress import Progress, silent
-from ..segments import Segment, segments_of
+from ..segments import Segment, as_segments
 from . import tables
 from .following import follow_points
 from .frame import Frame, Orientation, frame_of
@@ -64,13 +64,13 @@ def measure_change(
         The names of the landmarks that a template placed, for the table to say so.
     """
     points, own = _points(landmarks), _points(later_landmarks)
-    segments = _named_apart(segments_of(labels) if isinstance(labels, sitk.Image) else labels)
+    segments = _named_apart(as_segments(labels))
     if not points and not segments:
         raise InputError("there is nothing to measure: give labels or landmarks of the first scan")
     frame, measurements = frame_of(points, orientation), with_standard(measurements)
     progress("Preparing the scans", 0.0)
     first, later = prepared(first, later)
-    stable = [regions] if isinstance(regions, sitk.Image | Segment) else regions
+    stable = regions if isinstance(regions, Sequence) and not isinstance(regions, str) else [regions]
     if not stable:
         raise InputError("name a stable region to superimpose on")
     areas = _named_apart([as_region(region, first.grid) for region in stable])

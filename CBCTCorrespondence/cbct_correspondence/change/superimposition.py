@@ -75,7 +75,7 @@ def prepared(*scans: Scan) -> list[PreparedScan]:
 
 
 def as_region(region: sitk.Image | Segment, scan: Grid) -> Segment:
-    if isinstance(region, sitk.Image):
+    if not isinstance(region, Segment):
         segments = segments_of(region)
         if len(segments) != 1:
             raise InputError(f"the region's mask has {len(segments)} values besides zero; it must have one")

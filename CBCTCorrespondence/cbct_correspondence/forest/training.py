@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 
 from ..errors import InputError
@@ -82,9 +84,9 @@ def update(
 
 def list_scans(scans: Iterable[Scan] | Scan) -> list[Path | sitk.Image]:
     """The scans, with a folder of image files, or of nothing but patients' folders, replaced by what it holds."""
-    listed: list[Path | sitk.Image] = []
-    for scan in [scans] if isinstance(scans, str | os.PathLike | sitk.Image) else scans:
-        if isinstance(scan, sitk.Image):
+    listed: list[Any] = []
+    for scan in [scans] if isinstance(scans, str | os.PathLike | sitk.Image | np.ndarray) else scans:
+        if not isinstance(scan, str | os.PathLike):
             listed.append(scan)
             continue
         inside = _visible(Path(scan))

@@ -2,6 +2,7 @@ import numpy as np
 import slicer
 import vtk
 from CBCTCorrespondenceLib.logic.pictures import existingPictures
+from CBCTCorrespondenceLib.logic.surfaces import COLOR
 from CBCTCorrespondenceLib.panel.sideBySide import LAYOUT_ID, Overlay
 from panel_case import PanelCase
 from slicer.util import arrayFromMarkupsControlPoints as positions
@@ -103,6 +104,21 @@ class Reviewing(PanelCase):
         self.waitForRun()
         self.assertNotEqual(self.settings.result, first)
         self.assertNear(positions(self.settings.result.markups[0])[index], dragged, 1e-3)
+
+    def test_a_long_table_is_filled_as_it_is_scrolled_and_the_segments_appear_in_their_colours(self):
+        for number in range(100):
+            self.reference.items[0].AddControlPoint([number / 4, 60, -70], f"P{number}")
+        result, table = self.apply(), self.widget("landmarkTable")
+        table.scrollToBottom()
+        surest = min(result.landmarks, key=lambda landmark: landmark.expectedErrorMm)
+        self.assertEqual(table.item(table.rowCount - 1, 1).text(), f"{surest.expectedErrorMm:.1f} mm")
+
+        self.waitUntil(lambda: not self.views.isAddingSurfaces)
+        models = [node for node in slicer.util.getNodesByClass("vtkMRMLModelNode") if node.HasPointScalarName(COLOR)]
+        segments = result.segmentation.GetSegmentation()
+        colors = sorted(segments.GetNthSegment(index).GetColor() for index in range(2))
+        self.assertEqual(len(models), 2)
+        self.assertNear(np.unique(slicer.util.arrayFromModelPointData(models[0], COLOR), axis=0) / 255, colors, 0.01)
 
     def test_a_plate_is_listed_as_having_no_counterpart_and_its_row_jumps_there(self):
         voxels = slicer.util.arrayFromVolume(self.target)

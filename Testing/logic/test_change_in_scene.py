@@ -36,7 +36,9 @@ def test_a_box_under_a_transform_aligns_the_later_scan_on_the_first_as_it_is_dis
     box.SetSize(100, 110, 40)
     for node in (pair.reference, box):
         node.SetAndObserveTransformNodeID(turn.GetID())
+    later.CreateDefaultDisplayNodes()
     result = logic.superimpose(Reference(pair.reference), later, box)
+    assert result.aligned.GetDisplayNode().GetWindow() == later.GetDisplayNode().GetWindow() > 1000
     assert result.verdict == "good" and result.aligned.GetParentTransformNode() is turn
     np.testing.assert_allclose(result.aligned.GetOrigin(), pair.reference.GetOrigin(), atol=0.3)
     result.transform.GetMatrixTransformToParent(matrix := vtkMatrix4x4())

@@ -192,7 +192,7 @@ def test_the_surfaces_of_the_review_enclose_their_segments(pair, make, heads):
     expected = np.argwhere(pair.labels == 2)[:, ::-1] @ ijkToRas(labels)[:3, :3].T + labels.GetOrigin()
 
     for holder in (pair.jaws, labels):
-        _mandible, (maxilla, _color) = surfacesOf(holder, ScanSpace.of(pair.reference))
+        _mandible, maxilla = surfacesOf(holder, ScanSpace.of(pair.reference))
         assert pytest.approx(np.quantile(expected, [0, 1], axis=0), abs=3) == np.reshape(maxilla.GetBounds(), (3, 2)).T
 
 

@@ -116,8 +116,10 @@ class Comparison:
         """The same voxels in another place: nothing is interpolated."""
         back, first = self._first.fromEngine @ np.linalg.inv(on.matrix), self._first.volume
         volume, transform = slicer.vtkMRMLScalarVolumeNode(), slicer.vtkMRMLLinearTransformNode()
-        setVoxels(volume, scanOf(self._later), back)
         show(new.add(volume, self._scene.GenerateUniqueName(new.folderName), on=first), like=self._later.volume)
+        if self._later.volume.GetDisplayNode():  # Finding its window again would take seconds for a fine scan.
+            volume.GetDisplayNode().SetAutoWindowLevel(False)
+        setVoxels(volume, scanOf(self._later), back)
         transform.SetMatrixTransformToParent(vtkMatrixFromArray(back @ self._later.toEngine))
         return volume, new.add(transform, _("{folder}, transform").format(folder=new.folderName), on=first)
 

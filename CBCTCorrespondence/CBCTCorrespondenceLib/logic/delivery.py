@@ -50,10 +50,10 @@ class Delivery:
 
 
 def remove(scene: slicer.vtkMRMLScene, nodes: Iterable[slicer.vtkMRMLNode]) -> None:
-    """With their display and storage nodes, unless they have gone already."""
+    """Each before its display and storage nodes: Slicer logs an error for markups that lose their display."""
     for node in nodes:
         shown = node.IsA("vtkMRMLDisplayableNode") and node.GetDisplayNode()
-        for owned in [shown, node.IsA("vtkMRMLStorableNode") and node.GetStorageNode(), node]:
+        for owned in [node, shown, node.IsA("vtkMRMLStorableNode") and node.GetStorageNode()]:
             if owned and scene.IsNodePresent(owned):
                 scene.RemoveNode(owned)
 

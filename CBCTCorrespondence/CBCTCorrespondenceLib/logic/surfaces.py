@@ -7,20 +7,28 @@ import slicer
 import vtk
 from cbct_correspondence.grid import affine
 from cbct_correspondence.segments import Segment
+from vtk.util.numpy_support import numpy_to_vtk
 
 from .segments import readSegments
 from .spaces import ScanSpace
 from .transforms import chain
 from .volumes import fill
 
+COLOR = "color"
+"""The name of the meshes' array of RGB bytes."""
+
 _MOST_VOXELS = 3_000_000  # Larger segments are thinned out, so that none holds Slicer up.
 
 
-def surfacesOf(holder: slicer.vtkMRMLNode, space: ScanSpace) -> Iterator[tuple[vtk.vtkPolyData, tuple[float, ...]]]:
-    """For each segment of a segmentation or label map, a mesh in the scan's own coordinates, and its colour."""
+def surfacesOf(holder: slicer.vtkMRMLNode, space: ScanSpace) -> Iterator[vtk.vtkPolyData]:
+    """For each segment of a segmentation or label map, a coloured mesh in the scan's own coordinates."""
     for segment in readSegments(holder, space):
         if segment.mask.any():
-            yield _surface(segment, space), segment.color or (0.8, 0.8, 0.8)
+            mesh, color = _surface(segment, space), np.multiply(segment.color or (0.8, 0.8, 0.8), 255).astype(np.uint8)
+            colors = numpy_to_vtk(np.tile(color, (mesh.GetNumberOfPoints(), 1)), deep=True)
+            colors.SetName(COLOR)
+            mesh.GetPointData().AddArray(colors)
+            yield mesh
 
 
 def _surface(segment: Segment, space: ScanSpace) -> vtk.vtkPolyData:

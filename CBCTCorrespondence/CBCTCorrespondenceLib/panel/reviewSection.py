@@ -117,6 +117,7 @@ class ReviewSection(Section):
         self.settings.result = TransferResult(record) if record else None
         self._overlay = Overlay.NONE
         self.ui.landmarkTable.clearSelection()
+        self.ui.landmarkTable.scrollToTop()  # The doubtful ones are there.
 
     def _jump(self, row: int, *_others: int) -> None:
         if row >= 0 and self.ui.sideBySideButton.enabled and (result := self.settings.result):

@@ -21,7 +21,7 @@ class Runner:
     def __init__(self, onChange: Callable[[], None]) -> None:
         self.widget = slicer.util.loadUI(str(RESOURCES / "UI" / "Progress.ui"))
         self.ui = slicer.util.childWidgetVariables(self.widget)
-        self.ui.cancelButton.connect("clicked()", lambda: self.cancel(_("Cancelled. Nothing was changed.")))
+        self.ui.cancelButton.connect("clicked()", lambda: self.cancel(_("Cancelled.")))
         self.inputs: Sequence[slicer.vtkMRMLNode] = ()
         self._onChange = onChange
         self._steps: Steps[Any] | None = None

@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 import qt
 import slicer
+import vtk
 
 from ..i18n import _
 from ..logic.delivery import remove
@@ -15,7 +16,7 @@ from ..logic.pictures import existingPictures
 from ..logic.preselection import offered
 from ..logic.result import TransferResult, nodesOf
 from ..logic.spaces import ScanSpace, transformBetween
-from ..logic.surfaces import surfacesOf
+from ..logic.surfaces import COLOR, surfacesOf
 from ..worker.values import UnmatchedPlace
 from .borrowedDisplay import borrow, giveBackAll
 from .pointer import Pointer
@@ -48,7 +49,7 @@ class SideBySide:
         self._undo = ExitStack()
         self._surfaces: Iterator[bool] = iter(())
         self._surfaceTimer = qt.QTimer()
-        self._surfaceTimer.interval = 20
+        self._surfaceTimer.interval = 5
         self._surfaceTimer.connect("timeout()", self._addNextSurface)
 
     @property
@@ -168,16 +169,28 @@ class SideBySide:
             (self.target, target, carried),
             (self.reference, reference.volume, reference.segmentHolders),
         ]:
+            whole = vtk.vtkAppendPolyData()
             for holder in filter(self._scene.IsNodePresent, holders):
                 if holder.IsA("vtkMRMLSegmentationNode") and holder.GetSegmentation().ContainsRepresentation(_SURFACE):
                     continue
-                for mesh, color in surfacesOf(holder, ScanSpace.of(scan)):
-                    model = self._addTemporary("vtkMRMLModelNode")
-                    model.GetDisplayNode().SetViewNodeIDs([side.threeDNode.GetID()])
-                    model.GetDisplayNode().SetColor(color)
-                    model.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
-                    model.SetAndObserveMesh(mesh)
+                for mesh in surfacesOf(holder, ScanSpace.of(scan)):
+                    whole.AddInputData(mesh)
                     yield True
+            if whole.GetTotalNumberOfInputConnections():
+                whole.Update()
+                self._addModel(whole.GetOutput(), side, scan)
+
+    def _addModel(self, mesh: vtk.vtkPolyData, side: Side, scan: slicer.vtkMRMLVolumeNode) -> None:
+        """One for all segments: with each model that comes or goes, every view looks at all the others."""
+        model = self._addTemporary("vtkMRMLModelNode")
+        display = model.GetDisplayNode()
+        with slicer.util.NodeModify(display):
+            display.SetViewNodeIDs([side.threeDNode.GetID()])
+            display.SetActiveScalar(COLOR, vtk.vtkAssignAttribute.POINT_DATA)
+            display.SetScalarRangeFlag(display.UseDirectMapping)
+            display.SetScalarVisibility(True)
+        model.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
+        model.SetAndObserveMesh(mesh)
 
     def _addTemporary(self, className: str) -> slicer.vtkMRMLDisplayableNode:
         node = getattr(slicer, className)()

@@ -1,92 +1,115 @@
-"""Bones that moved as one though no segment names them, such as a mandible when only landmarks are carried.
+"""Bones that moved as one though no segment of their own names them, such as the pieces of a jaw that a surgeon cut.
 
 One smooth field cannot let a condyle slide in its fossa. But it gets most of the jaw right, and that tells the motion.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from ..carrying import cropped
-from ..grid import apply_affine
-from ..mapping import Mapping, Part
+from ..grid import Grid
+from ..mapping import HELD, Mapping, Part
 from ..morphology import flooded
 from ..motion import Motion
 from ..outlines import Greys
-from ..poses import similarity
-from ..segments import Segment
+from ..segments import Segment, box_on
 from ..territories import territories_of
-from .fitting import Side, fit_linear
+from ..volume import Volume
+from .fitting import Side
 from .patches import NOISE, compare
 from .reference import Region
+from .rigid_motions import GOOD, followed_motions, sought_motions
 
-_POOR, _GOOD, _GAIN = 0.85, 0.88, 0.08  # Correlations
+_POOR, _GAIN = 0.85, 0.08  # Correlations
 _FEWEST_MENDED = 15
-_MOST_PIECES = 8
-_FAINT_BONE = 1.45
+_NOISE_MISFIT, _CLEARLY = 0.015, 0.7
+_SAME_PLACE = 0.4  # In units of the scale
+_FAINT_BONE, _SOLID_BONE = 1.45, 2.2
 _FLOOD_STEPS = 12
-_SAMPLES, _SEEDS, _NEIGHBOURS = 3000, 16, 50
-_TOLERANCE = 0.4  # In units of the scale
+_AS_BEFORE = 255  # The mark of bone that keeps the motion that it has
 
 
 def with_pieces(mapping: Mapping, reference: Region, target: Region) -> Mapping:
     """Add a rigid part for each piece whose motion explains bone that the mapping does not."""
-    patches, finest = reference.patches(1, 3), target.pyramid[1]
-    seen = compare(patches, finest, mapping.frames(patches.centres))
-    free = (mapping.owners(patches.centres)[1] < 1) & (seen.known > 0.9) & (patches.contrast > NOISE)
-    poor, good = free & (seen.correlation < _POOR), np.flatnonzero(free & (seen.correlation > _GOOD))
-    if poor.sum() < _FEWEST_MENDED or len(good) < 2 * poor.sum():  # Different people have no rigid piece in common.
+    side, volume = Side(reference.patches(1, 3), target.pyramid[1]), reference.pyramid[1]
+    centres = side.patches.centres
+    seen, (owner, say) = compare(side.patches, side.other, mapping.frames(centres)), mapping.owners(centres)
+    settled = np.array([part.rigid for part in mapping.parts] + [False])[owner] & (say == 1)
+    free = ~settled & (seen.known > 0.9) & (side.patches.contrast > NOISE)
+    poor, good = free & (seen.correlation < _POOR), free & (seen.correlation > GOOD)
+    if poor.sum() < _FEWEST_MENDED or good.sum() < 2 * poor.sum():  # Different people have no rigid piece in common.
         return mapping
-    good = good[:: len(good) // _SAMPLES + 1]
-    motions = [
-        Motion.linear(fit_linear(patches[good[members]], finest, matrix, 6, np.inf))
-        for matrix, members in _rigid_groups(
-            patches.centres[good], mapping.forward(patches.centres[good]), mapping.scale
-        )
-    ]
-    fits = np.reshape([Side(patches, finest).forward(motion).correlation for motion in motions], (-1, len(patches)))
-    useful = np.flatnonzero(
-        np.count_nonzero(poor & (fits > np.maximum(seen.correlation + _GAIN, _GOOD)), axis=1) >= _FEWEST_MENDED
-    )
-    if not len(useful):
+    motions = list(followed_motions(side, mapping, good))
+    fits = _fits(side, motions)
+    sought = list(sought_motions(side, mapping, poor, free & (fits.max(0, initial=0) < GOOD)))
+    motions, fits = motions + sought, np.vstack([fits, _fits(side, sought)])
+    kept = _distinct(fits * free)
+    motions, fits = [motions[number] for number in kept], fits[kept]
+    mended = poor & (fits > np.maximum(seen.correlation + _GAIN, GOOD))
+    useful = {number + 1: motions[number] for number in np.flatnonzero(mended.sum(1) >= _FEWEST_MENDED)[::-1]}
+    if not useful:
         return mapping
-    # Patches that only one motion explains are seeds. The dark gap of a joint or a cut then parts their floods.
-    second, best = np.sort(np.vstack([fits, np.zeros(len(patches))]), axis=0)[-2:]
-    seeds = np.where((best > _GOOD) & (best > second + 0.15), fits.argmax(0) + 1, 0)
-    seeds[(mapping.owners(patches.centres)[1] == 1) | (seen.correlation > np.maximum(best + 0.05, _GOOD))] = 255
-    volume = reference.pyramid[1]
-    bone, marks = volume.values > _FAINT_BONE, np.zeros(volume.grid.shape, np.uint8)
-    marks[tuple(volume.grid.index(patches.centres).astype(int).T[::-1])] = seeds
-    marks = flooded(marks * bone, Greys.of(volume).values, bone, _FLOOD_STEPS)
-    flooded_points = volume.grid.world(np.argwhere(marks)[:, ::-1])
-    marks[marks > 0] *= mapping.owners(flooded_points)[1] < 1  # The user's segments keep what is theirs.
-    parts = [
-        Part(motions[number].on(territory.distance.grid.strided(4)), territory.distance, rigid=True, guessed=True)
-        for number in useful[::-1]
-        for territory in territories_of([Segment(*cropped(marks == number + 1, volume.grid))], volume.grid)
+    seeds = _seeds(np.array([motion.forward(centres) for motion in motions]) / mapping.scale, fits, seen.correlation)
+    marks = np.zeros(volume.grid.shape, np.uint8)
+    for corner in product((-0.25, 0.25), repeat=3):
+        marks[volume.grid.nearest(centres + volume.grid.to_world[:3, :3] @ corner)] = np.where(settled, _AS_BEFORE, seeds)
+    # Floods spread evenly through solid bone, and cross the dark gap of a joint last.
+    heights = Greys.of(Volume(np.minimum(volume.values, _SOLID_BONE), volume.grid)).values
+    parts: list[Part] = []
+    bone, claimed = volume.values > _FAINT_BONE, np.zeros(volume.grid.shape, bool)
+    for part in mapping.parts:
+        box = box_on(volume.grid, Segment(part.distance.values < 0, part.distance.grid))
+        claimed[box] |= part.distance.values <= HELD
+        if part.rigid or np.count_nonzero(part.distance.at(centres[mended.any(0)]) < 1) < _FEWEST_MENDED:
+            parts.append(part)
+        else:
+            parts += _split(part, marks[box], heights[box], useful, volume.grid)
+    outside = flooded(marks * bone, heights, bone, _FLOOD_STEPS) * ~claimed
+    return replace(mapping, parts=(*parts, *_marked(Volume(outside, volume.grid), useful, volume.grid)))
+
+
+def _fits(side: Side, motions: Sequence[Motion]) -> np.ndarray:
+    return np.reshape([side.forward(motion).correlation for motion in motions], (-1, len(side.patches)))
+
+
+def _misfit(correlation: np.ndarray) -> np.ndarray:
+    """On this scale 0.99 is as much better than 0.95 as that is than 0.85: a cortex fits well even when it has slid."""
+    return np.log(1 + _NOISE_MISFIT - correlation)
+
+
+def _distinct(fits: np.ndarray) -> list[int]:
+    """The motions that each explain patches clearly better than all earlier ones."""
+    kept: list[int] = []
+    for number, own in enumerate(fits):
+        better = (own > GOOD) & (_misfit(own) < _misfit(fits[kept].max(0, initial=0)) - _CLEARLY)
+        if np.count_nonzero(better) >= _FEWEST_MENDED:
+            kept.append(number)
+    return kept
+
+
+def _seeds(places: np.ndarray, fits: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """For each patch, the mark of the motion that clearly explains it best; zero if none does."""
+    winner, best = fits.argmax(0), fits.max(0)
+    rival = np.where(np.linalg.norm(places - places[winner, range(len(winner))], axis=2) > _SAME_PLACE, fits, 0).max(0)
+    seeds = np.where((best > GOOD) & (_misfit(best) < _misfit(rival) - _CLEARLY), winner + 1, 0)
+    return np.where((before > GOOD) & (_misfit(before) < _misfit(best) - _CLEARLY), _AS_BEFORE, seeds)
+
+
+def _split(part: Part, marks: np.ndarray, heights: np.ndarray, motions: dict[int, Motion], grid: Grid) -> list[Part]:
+    """A segment's pieces, and what is left of it."""
+    inside = part.distance.values < 0
+    marks = flooded(marks * inside, np.ascontiguousarray(heights), inside, _FLOOD_STEPS)
+    rest = Segment(*cropped(inside & ~np.isin(marks, list(motions)), part.distance.grid))
+    return [
+        *_marked(Volume(marks, part.distance.grid), motions, grid),
+        *(replace(part, distance=territory.distance, guessed=True) for territory in territories_of([rest], grid)),
     ]
-    return replace(mapping, parts=(*mapping.parts, *parts))
 
 
-def _rigid_groups(here: np.ndarray, there: np.ndarray, scale: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Matrices and the indices that follow them, largest group first, each grown from a few neighbours."""
-    left = np.arange(len(here))
-
-    def grown(seed: int) -> tuple[np.ndarray, np.ndarray]:
-        members = left[np.argpartition(((here[left] - here[seed]) ** 2).sum(1), _NEIGHBOURS)[:_NEIGHBOURS]]
-        for _ in range(4):
-            matrix = similarity(here[members], there[members], np.ones(len(members)), largest=1)
-            members = left[((apply_affine(matrix, here[left]) - there[left]) ** 2).sum(1) < (_TOLERANCE * scale) ** 2]
-            if len(members) < _NEIGHBOURS / 2:
-                break
-        return matrix, members
-
-    for _ in range(_MOST_PIECES):
-        if len(left) <= _NEIGHBOURS:
-            return
-        matrix, members = max(map(grown, left[:: len(left) // _SEEDS + 1]), key=lambda group: len(group[1]))
-        if len(members) < _NEIGHBOURS:
-            return
-        yield matrix, members
-        left = np.setdiff1d(left, members)
+def _marked(marks: Volume, motions: dict[int, Motion], grid: Grid) -> Iterator[Part]:
+    for mark, motion in motions.items():
+        for territory in territories_of([Segment(*cropped(marks.values == mark, marks.grid))], grid):
+            yield Part(motion.on(territory.distance.grid.strided(4)), territory.distance, rigid=True, guessed=True)

@@ -15,7 +15,7 @@ from .morphology import squared_distance
 from .motion import Motion
 from .volume import Volume
 
-_ALIKE_BELOW = 0.65
+ALIKE_BELOW = 0.65
 """Roughness was at most 0.32 between scans of one head, and at least 0.89 between two animals or people."""
 _FEWEST_TO_JUDGE = 100  # Patches. A missing tooth shows in its own figure, and casts no doubt on the pair.
 _DRIFT = 0.15  # The error gained per mm away from all evidence
@@ -40,16 +40,15 @@ class Confidence:
         return self.errors.at(np.nan_to_num(points), None) + _DRIFT * beyond
 
 
-def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignment) -> Confidence:
+def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignment, roughness: float) -> Confidence:
     patches, grid = reference.patches(2, 2), reference.nodes(_NODE_SPACING)
     seen = compare(patches, target.pyramid[2], mapping.frames(patches.centres))
-    roughness = _roughness(mapping, reference.patches(1, 3), target.pyramid[2])
     errors = Volume(
         (_expected_errors(mapping, patches, seen, roughness, grid) * mapping.scale).astype(np.float32), grid
     )
     doubt = _doubt(alignment, mapping, patches, seen)
     reason = doubt or "The scans agree well, as a whole and in each segment."
-    return Confidence(errors, roughness < _ALIKE_BELOW, doubt is None, reason)
+    return Confidence(errors, roughness < ALIKE_BELOW, doubt is None, reason)
 
 
 def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, roughness: float, grid: Grid) -> np.ndarray:
@@ -83,11 +82,12 @@ def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, rough
     return np.sqrt(sum(cause**2 for cause in causes))
 
 
-def _roughness(mapping: Mapping, bone: Patches, target: Volume) -> float:
+def roughness_of(shared: Motion, reference: Region, target: Region) -> float:
     """The median bend of the shared motion over 6 mm of bone: how unlike the two scans are in detail."""
-    points = bone.centres[:: len(bone) // 3000 + 1]
-    shown = points[np.isfinite(target.at(mapping.shared.forward(points)))]
-    return float(np.median(_bends(mapping.shared, shown, mapping.scale))) if len(shown) else 2.0
+    bone = reference.patches(1, 3).centres
+    points = bone[:: len(bone) // 3000 + 1]
+    shown = points[np.isfinite(target.pyramid[2].at(shared.forward(points)))]
+    return float(np.median(_bends(shared, shown, target.pyramid.scale))) if len(shown) else 2.0
 
 
 def _bends(motion: Motion, points: np.ndarray, scale: float) -> np.ndarray:

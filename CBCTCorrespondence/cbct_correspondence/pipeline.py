@@ -12,7 +12,7 @@ import SimpleITK as sitk
 
 from .alignment import align, check_has_a_pose
 from .compute import together
-from .confidence import judge
+from .confidence import ALIKE_BELOW, judge, roughness_of
 from .correspondence import Correspondence
 from .dense.reference import Region
 from .dense.refinement import cut_ahead, mapping_of, shared_motion
@@ -103,11 +103,12 @@ def correspond(
         lambda: shared_motion(here.bone, there.bone, alignment.motion),
         lambda: cut_ahead(_regions(first, scale, segments)),
     )
-    mapping = mapping_of(here.bone, parts, there.bone, shared, locate)
+    roughness = roughness_of(shared, here.bone, there.bone)
+    mapping = mapping_of(here.bone, parts, there.bone, shared, locate, roughness < ALIKE_BELOW)
 
     progress("Judging the result", 0.9)
     confidence, matches = together(
-        lambda: judge(here.bone, there.bone, mapping, alignment),
+        lambda: judge(here.bone, there.bone, mapping, alignment, roughness),
         lambda: _matches_near(forest, here, there, mapping.shared),
     )
     return Correspondence(first.grid, second.grid, mapping, confidence, matches, here.greys, there.greys)

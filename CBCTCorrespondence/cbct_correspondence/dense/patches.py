@@ -152,7 +152,7 @@ def _weigh(
             for column in range(3):
                 frame[row, column] = axes[row, column]
             frame[row, 3] = centres[n, row]
-        _gather(mask, frame, offsets, weights)
+        gather(mask, frame, offsets, weights)
         for v in range(len(weights)):
             rows[n, 0, v] = weights[v]
 
@@ -223,7 +223,7 @@ def _weighted_dot(weights: np.ndarray, one: np.ndarray, other: np.ndarray) -> np
 
 
 @kernel
-def _gather(values: np.ndarray, frame: np.ndarray, offsets: np.ndarray, found: np.ndarray) -> None:
+def gather(values: np.ndarray, frame: np.ndarray, offsets: np.ndarray, found: np.ndarray) -> None:
     flat, xs, ys, zs = values.reshape(-1), offsets[0], offsets[1], offsets[2]
     xx, xy, xz, x0 = frame[0, 0], frame[0, 1], frame[0, 2], frame[0, 3]
     yx, yy, yz, y0 = frame[1, 0], frame[1, 1], frame[1, 2], frame[1, 3]
@@ -285,7 +285,7 @@ def _compare(
             hopeless = hopeless or not -1.5 <= place <= values.shape[2 - row] + 0.5
         known = F32(0)
         if not hopeless:
-            _gather(values, frame, offsets, seen)
+            gather(values, frame, offsets, seen)
             for v in range(len(seen)):
                 known += seen[v]
             known = (

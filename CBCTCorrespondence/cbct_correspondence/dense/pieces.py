@@ -40,7 +40,7 @@ def with_pieces(mapping: Mapping, reference: Region, target: Region) -> Mapping:
     settled = np.array([part.rigid for part in mapping.parts] + [False])[owner] & (say == 1)
     free = ~settled & (seen.known > 0.9) & (side.patches.contrast > NOISE)
     poor, good = free & (seen.correlation < _POOR), free & (seen.correlation > GOOD)
-    if poor.sum() < _FEWEST_MENDED or good.sum() < 2 * poor.sum():  # Different people have no rigid piece in common.
+    if poor.sum() < _FEWEST_MENDED or good.sum() < 2 * poor.sum():
         return mapping
     motions = list(followed_motions(side, mapping, good))
     fits = _fits(side, motions)

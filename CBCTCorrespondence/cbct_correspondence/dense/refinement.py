@@ -17,6 +17,8 @@ from .reference import Region
 _COARSE = (Stage(4, 2, 4, 8, 0.12, 0.3, 0.7), Stage(4, 2, 2, 6, 0.12, 0.3, 0.7))
 _FINE = (Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5))
 _PART_MIDDLE, _PART_FINE = Stage(2, 2, 2, 8, 0.05, 0.12, 0.7), Stage(1, 3, 3, 8, 0.05, 0.12, 0.3)
+# Between people many fits are nearly as good, and sparse patches would let noise choose among them.
+_DENSE_MIDDLE, _DENSE_FINE = Stage(2, 1, 2, 8, 0.05, 0.12, 0.7), Stage(1, 2, 3, 8, 0.05, 0.12, 0.5)
 _LOCAL_CHANGE = Stage(1, 2, 2, 10, 0.02, 0.02, 0)
 _FEWEST_PATCHES = 4
 _CLEAR_GAIN = 0.03  # In correlation
@@ -46,11 +48,16 @@ def shared_motion(reference: Region, target: Region, coarse: Motion) -> Motion:
 
 
 def mapping_of(
-    reference: Region, segments: Sequence[Region], target: Region, shared: Motion, locate: Locator
+    reference: Region, segments: Sequence[Region], target: Region, shared: Motion, locate: Locator, alike: bool
 ) -> Mapping:
-    largest_first = in_parallel(lambda region: _fit_part(region, target, shared, locate), segments[::-1])
-    mapping = Mapping(shared, tuple(filter(None, largest_first[::-1])), target.pyramid.scale)
-    return with_pieces(mapping, reference, target)
+    """Only scans that are `alike`, as those of one patient are, have rigid bone in common."""
+    shown = [region for region in segments if _is_shown(region, target, shared)]
+    fit = _same_part if alike else _other_part
+    parts = in_parallel(lambda region: fit(region, target, shared, locate), shown[::-1])[::-1]
+    if not alike and not parts:
+        shared = _fit(reference, target, shared, _DENSE_FINE)
+    mapping = Mapping(shared, tuple(parts), target.pyramid.scale)
+    return with_pieces(mapping, reference, target) if alike else mapping
 
 
 def _fit(region: Region, target: Region, motion: Motion, *stages: Stage) -> Motion:
@@ -62,14 +69,22 @@ def _fit(region: Region, target: Region, motion: Motion, *stages: Stage) -> Moti
     return motion
 
 
-def _fit_part(region: Region, target: Region, shared: Motion, locate: Locator) -> Part | None:
+def _is_shown(region: Region, target: Region, shared: Motion) -> bool:
+    patches = region.patches(1, _PART_FINE.stride)
+    return Side(patches, target.pyramid[1]).forward(shared).known.sum() >= _FEWEST_PATCHES
+
+
+def _other_part(region: Region, target: Region, shared: Motion, locate: Locator) -> Part:
+    assert region.territory
+    placed = _placed(region, target, shared, locate, _DENSE_MIDDLE)
+    return Part(_fit(region, target, placed, _DENSE_FINE, _DENSE_FINE), region.territory.distance)
+
+
+def _same_part(region: Region, target: Region, shared: Motion, locate: Locator) -> Part:
     """A segment stays exactly rigid unless bending it explains the target clearly better."""
     assert region.territory
     distance, finest = region.territory.distance, Side(region.patches(1, _PART_FINE.stride), target.pyramid[1])
-    centres = finest.patches.centres
-    if len(centres) < _FEWEST_PATCHES or finest.forward(shared).known.sum() < _FEWEST_PATCHES:
-        return None
-    bent = _placed(region, target, shared, locate(distance, shared.matrix))
+    centres, bent = finest.patches.centres, _placed(region, target, shared, locate, _PART_MIDDLE)
     matrix = similarity(centres, bent.forward(centres), np.ones(len(centres)), largest=1)
     for stage in (_PART_MIDDLE, _PART_FINE):
         matrix = fit_linear(region.patches(stage.level, stage.stride), target.pyramid[stage.level], matrix, 12, np.inf)
@@ -87,14 +102,16 @@ def _fit_part(region: Region, target: Region, shared: Motion, locate: Locator) -
     return Part(rigid.on(region.nodes(4)), distance, rigid=True)
 
 
-def _placed(region: Region, target: Region, shared: Motion, pose: np.ndarray | None) -> Motion:
+def _placed(region: Region, target: Region, shared: Motion, locate: Locator, stage: Stage) -> Motion:
     """From the shared motion, or from the segment's own pose if that is clearly better, as for a mouth wide open."""
-    patches, found = region.patches(2, _PART_MIDDLE.stride), _fit(region, target, shared, _PART_MIDDLE)
+    assert region.territory
+    pose = locate(region.territory.distance, shared.matrix)
+    patches, found = region.patches(stage.level, stage.stride), _fit(region, target, shared, stage)
     if pose is None or not len(patches):
         return found
     apart = np.linalg.norm(apply_affine(pose, patches.centres) - found.forward(patches.centres), axis=1).mean()
     if apart < _ELSEWHERE * target.pyramid.scale:
         return found
-    own = _fit(region, target, coarse_motion(region, target, pose), _PART_MIDDLE)
+    own = _fit(region, target, coarse_motion(region, target, pose), stage)
     (usual, usual_seen), (gained, seen) = (agreement(patches, target.pyramid[2], motion) for motion in (found, own))
     return own if gained > usual + _CLEAR_GAIN and seen > 0.7 * usual_seen else found

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .alignment import SURE_FROM, Alignment
-from .compute import in_parallel, kernel
+from .compute import in_parallel
 from .dense.patches import NOISE, Comparison, Patches, compare
 from .dense.reference import Region
 from .dense.solver import Springs
@@ -19,67 +19,72 @@ ALIKE_BELOW = 0.65
 """Roughness was at most 0.32 between scans of one head, and at least 0.89 between two animals or people."""
 _FEWEST_TO_JUDGE = 100  # Patches. A missing tooth shows in its own figure, and casts no doubt on the pair.
 _DRIFT = 0.15  # The error gained per mm away from all evidence
-_LEAST_ERROR = 0.045
+_LEAST_SPREAD = 0.05
+_STEADY_FROM = 85  # Patches. A rigid part with more averages out their noise, and feels less of its neighbours.
+_USUAL_MISFIT = 0.2
 _NODE_SPACING = 4
 _PRIOR = 0.005  # The weight of what is assumed where there are no patches
 
 
 @dataclass(frozen=True, eq=False)
 class Confidence:
-    """The expected error in mm over the reference, whether the scans look like one subject's, and the verdict."""
+    """Errors in mm over the reference, whether the scans look like one subject's, and the verdict."""
 
-    errors: Volume
+    errors: Volume  # From signs of a failure
+    spread: Volume  # What is usual, for each unit of a point's `vagueness`
     alike: bool
     good: bool
     reason: str
 
-    def at(self, points: np.ndarray) -> np.ndarray:
+    def at(self, points: np.ndarray, vagueness: np.ndarray) -> np.ndarray:
         """Beyond the reference the error grows with the distance from it."""
         grid = self.errors.grid
         beyond = np.linalg.norm(points - grid.world(grid.index(points).clip(0, grid.size - 1)), axis=1)
-        return self.errors.at(np.nan_to_num(points), None) + _DRIFT * beyond
+        errors, spread = (volume.at(np.nan_to_num(points), None) for volume in (self.errors, self.spread))
+        return np.hypot(errors + _DRIFT * beyond, spread * vagueness)
 
 
 def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignment, roughness: float) -> Confidence:
     patches, grid = reference.patches(2, 2), reference.nodes(_NODE_SPACING)
     seen = compare(patches, target.pyramid[2], mapping.frames(patches.centres))
-    errors = Volume(
-        (_expected_errors(mapping, patches, seen, roughness, grid) * mapping.scale).astype(np.float32), grid
+    errors, spread = (
+        Volume((values * mapping.scale).astype(np.float32).reshape(grid.shape), grid)
+        for values in _expected_errors(mapping, patches, seen, roughness, grid)
     )
     doubt = _doubt(alignment, mapping, patches, seen)
     reason = doubt or "The scans agree well, as a whole and in each segment."
-    return Confidence(errors, roughness < ALIKE_BELOW, doubt is None, reason)
+    return Confidence(errors, spread, roughness < ALIKE_BELOW, doubt is None, reason)
 
 
-def _expected_errors(mapping: Mapping, patches: Patches, seen: Comparison, roughness: float, grid: Grid) -> np.ndarray:
-    """On the grid, in units of the scale: independent causes of error, added in squares."""
+def _expected_errors(
+    mapping: Mapping, patches: Patches, seen: Comparison, roughness: float, grid: Grid
+) -> tuple[np.ndarray, np.ndarray]:
+    """The errors and the spread at each node, in units of the scale."""
     bends, (owner, say) = _bends(mapping.shared, patches.centres, mapping.scale), mapping.owners(patches.centres)
+    weights, steadiness = seen.weights(patches), np.ones(len(mapping.parts) + 1)
     for number, part in enumerate(mapping.parts):
-        own = np.flatnonzero((owner == number) & (say == 1))
+        own = np.flatnonzero((owner == number) & (say > 0))
         bends[own] = _bends(part.motion, patches.centres[own], mapping.scale)
-    held = patches.stiffness * (seen.known * seen.correlation.clip(0, 1) ** 2)[:, None, None]
-    tallies = seen.weights(patches)[:, None] * np.column_stack([np.ones(len(patches)), 1 - seen.correlation, bends])
-    sums = Springs(patches.centres, held, tallies.astype(np.float32)).on(grid)
-    sums = np.array(in_parallel(lambda term: Volume(term, grid).blurred(2.5 * mapping.scale).values, sums))
-    evidence = sums[6] + _PRIOR
-    slide = np.minimum(_looseness(sums.reshape(9, -1)).reshape(grid.shape) / 36, 4)
-    misfit, bend = (sums[7] + 0.1 * _PRIOR) / evidence, (sums[8] + roughness * _PRIOR) / evidence
-    remoteness = _NODE_SPACING * np.sqrt(squared_distance(evidence > 10 * _PRIOR, 11), dtype=np.float32)
-    owner, say = mapping.owners(grid.points().reshape(-1, 3))
-    rigid = (np.array([part.rigid for part in mapping.parts] + [False])[owner] * say).reshape(grid.shape)
-    firmness = 1 - 0.6 * rigid
-    usual = 1.2 * roughness**2.5 / (roughness**2.5 + 0.3) * firmness
+        steadiness[number] = np.clip((_STEADY_FROM / (weights[own] @ (say[own] == 1) + 1)) ** 0.75, 0.1, 1)
+    tallies = weights[:, None] * np.column_stack([np.ones(len(patches)), 1 - seen.correlation, bends])
+    sums = Springs(patches.centres, patches.stiffness, tallies.astype(np.float32)).on(grid)[6:]
+    evidence, misfit, bend = in_parallel(lambda term: Volume(term, grid).blurred(2.5 * mapping.scale).values, sums)
+    remoteness = _NODE_SPACING * np.sqrt(squared_distance(evidence > 9 * _PRIOR, 11), dtype=np.float32).ravel()
+    misfit, bend = ((total / (evidence + _PRIOR)).ravel() for total in (misfit, bend))
+    nodes = grid.points().reshape(-1, 3)
+    owner, say = mapping.owners(nodes)
+    rigid = np.array([part.rigid for part in mapping.parts] + [False])[owner] * say
+    # Where a rigid segment has slid past another bone, the patches that hold some of both are bound to misfit.
+    certain = np.array([part.rigid and not part.guessed for part in mapping.parts] + [False])[owner]
+    suspect = np.flatnonzero(certain & (misfit > _USUAL_MISFIT))
+    misfit[suspect] *= mapping.parting(nodes[suspect]) < mapping.scale
     causes = [
-        _LEAST_ERROR,
-        usual,
-        usual * 0.8 * slide,
-        usual * 8 * misfit,
-        0.25 * np.maximum(bend - roughness, 0) * firmness,
-        np.maximum(bend - roughness - 0.3, 0) * (1 - rigid),
-        8 * np.maximum(misfit - 0.2, 0),
+        8 * np.maximum(misfit - _USUAL_MISFIT, 0),
+        np.maximum(bend - 1.5 * roughness - 0.2, 0) * (1 - rigid) * ~certain,
         _DRIFT * remoteness,
     ]
-    return np.sqrt(sum(cause**2 for cause in causes))
+    spread = np.hypot(1.22 * roughness**2.5 / (roughness**2.5 + 0.3), _LEAST_SPREAD)
+    return np.sqrt(sum(cause**2 for cause in causes)), spread * (1 - rigid * (1 - steadiness[owner]))
 
 
 def roughness_of(shared: Motion, reference: Region, target: Region) -> float:
@@ -108,15 +113,3 @@ def _doubt(alignment: Alignment, mapping: Mapping, patches: Patches, seen: Compa
     if np.any((totals > _FEWEST_TO_JUDGE) & (misfits > np.clip(3 * typical, 0.2, 0.5) * totals)):
         return "A segment does not agree with what lies in its place in the target."
     return None
-
-
-@kernel
-def _looseness(sums: np.ndarray) -> np.ndarray:
-    """The trace of the inverse stiffness: large where an even surface lets a point slide."""
-    found = np.empty(sums.shape[1], np.float32)
-    for n in range(len(found)):
-        a, d, f = sums[0, n] + 0.002, sums[3, n] + 0.002, sums[5, n] + 0.002
-        b, c, e = sums[1, n], sums[2, n], sums[4, n]
-        minors = d * f - e * e + a * f - c * c + a * d - b * b
-        found[n] = minors / (a * (d * f - e * e) + b * (c * e - b * f) + c * (b * e - c * d))
-    return found

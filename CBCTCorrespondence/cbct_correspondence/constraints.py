@@ -15,7 +15,7 @@ from .volume import Volume
 
 MAX_CORRECTIONS = 500
 _REACH = 5.0  # How far small errors stay alike, in units of the scale
-_PLACING_ERROR = 0.3
+_PLACING_ERROR = 0.15
 
 
 def constrained(
@@ -35,13 +35,17 @@ def constrained(
         )
         for number, part in enumerate(mapping.parts)
     )
-    errors = confidence.errors
-    nearest = KDTree(here).query(errors.grid.points())[0]
-    unexplained = np.sqrt(1 - _likeness(np.maximum(nearest - errors.grid.spacing.min(), 0), reach.min()) ** 2)
-    lowered = np.minimum(errors.values, np.maximum(errors.values * unexplained, _PLACING_ERROR * mapping.scale))
+    grid = confidence.errors.grid
+    nearest = KDTree(here).query(grid.points())[0]
+    unexplained = np.sqrt(1 - _likeness(np.maximum(nearest - grid.spacing.min(), 0), reach.min()) ** 2)
+
+    def lowered(errors: Volume) -> Volume:
+        least = np.minimum(errors.values, _PLACING_ERROR * mapping.scale)
+        return Volume(np.maximum(errors.values * unexplained, least).astype(np.float32), grid)
+
     return (
         replace(mapping, shared=_through(mapping.shared, here, there, reach), parts=parts),
-        replace(confidence, errors=Volume(lowered.astype(np.float32), errors.grid)),
+        replace(confidence, errors=lowered(confidence.errors), spread=lowered(confidence.spread)),
     )
 
 

@@ -19,8 +19,10 @@ from .grid import Grid, apply_affine
 from .mapping import Mapping
 from .matching import SupervoxelMatches
 from .outlines import Greys, fitted_outline, unmatched
+from .poses import turn_of
 from .segments import Segment, check_segments_lie_on, paint, segments_of
 from .storage import read_record, write_record
+from .vagueness import vagueness
 from .volume import lattice_over
 
 _EXPORT_SPACING = 2.0
@@ -90,8 +92,13 @@ class Correspondence:
     def expected_error(self, points: ArrayLike) -> np.ndarray:
         """For reference points of shape (..., 3), the distance in mm by which `transfer_points` is expected to miss."""
         flat = _checked(points)
-        origins = self.transfer_points(flat) if self.inverted else flat
-        errors = np.hypot(self.confidence.at(origins), self.mapping.ambiguity(np.nan_to_num(origins)))
+        arrivals = self.transfer_points(flat)
+        here, there = (arrivals, flat) if self.inverted else (flat, arrivals)
+        greys = (self.reference_greys, self.target_greys)[:: -1 if self.inverted else 1]
+        ours, theirs = in_parallel(lambda scan: scan.volume, greys)
+        placed, turn = np.nan_to_num(here), turn_of(self.mapping.shared.matrix)
+        vague = vagueness(ours, placed, theirs, np.nan_to_num(there), turn)
+        errors = np.hypot(self.confidence.at(here, vague), self.mapping.ambiguity(placed))
         return errors.reshape(np.shape(points)[:-1]) if len(flat) else errors
 
     def error_map(self) -> sitk.Image:

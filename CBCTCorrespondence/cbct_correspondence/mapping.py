@@ -1,5 +1,6 @@
 """The whole mapping from reference to target: one shared motion, and one for each segment that moves on its own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,15 +61,29 @@ class Mapping:
         (owner, nearest), found, doubt = self._nearest(points), self.forward(points), np.zeros(len(points))
         guessed = np.array([part.guessed for part in self.parts] + [False])[owner]
         margin = np.where(guessed, 2 * RELEASED, 1.5)
+        for part, at, distance, apart in self._rivals(points, found):
+            chance = 0.6 * _say(distance) * (1 - (distance - nearest[at]) / margin[at])
+            # What lies on the user's own segment is not in doubt for a guess.
+            chance *= guessed[at] | (nearest[at] > 1) | (not part.guessed)
+            doubt[at] = np.maximum(doubt[at], chance * apart)
+        apart = np.linalg.norm(self.shared.forward(points) - found, axis=1)
+        return np.maximum(doubt, guessed * 0.2 * (apart - 0.5 * self.scale))
+
+    def parting(self, points: np.ndarray) -> np.ndarray:
+        """In mm, the most that any part near each point moves differently from it."""
+        most = np.zeros(len(points))
+        for _, at, _, apart in self._rivals(points, self.forward(points)):
+            most[at] = np.maximum(most[at], apart)
+        return most
+
+    def _rivals(
+        self, points: np.ndarray, found: np.ndarray
+    ) -> Iterator[tuple[Part, np.ndarray, np.ndarray, np.ndarray]]:
+        """Each part, the points within its reach, their distances from it, and how far from `found` it takes them."""
         for part in self.parts:
             distance = part.distance.at(points, RELEASED)
-            chance = 0.6 * _say(distance) * (1 - (distance - nearest) / margin)
-            # What lies on the user's own segment is not in doubt for a guess.
-            at = np.flatnonzero((chance > 0) & (guessed | (nearest > 1) | (not part.guessed)))
-            apart = np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
-            doubt[at] = np.maximum(doubt[at], chance[at] * apart)
-        apart = np.linalg.norm(self.shared.forward(points) - found, axis=1)
-        return np.maximum(doubt, guessed * (apart - 0.2 * self.scale))
+            at = np.flatnonzero(distance < RELEASED)
+            yield part, at, distance[at], np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
 
     def frames(self, points: np.ndarray) -> np.ndarray:
         """As `Motion.frames`, each by the motion that has most say there."""

@@ -4,6 +4,7 @@ Between two people no smooth mapping is exact: one has teeth that the other lack
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,10 +19,9 @@ from .segments import Segment
 from .volume import Volume
 
 _STEPS_PER_GREY, _UNKNOWN = 60, 255
-_FAINTEST_EDGE, _EDGE_SHARE = (
-    1.5,
-    0.35,
-)  # Bone ends at this grey, or this share of the way up to its brightest neighbour.
+_GREYS = np.r_[np.arange(_UNKNOWN) / _STEPS_PER_GREY, np.nan].astype(np.float32)
+# Bone ends at this grey, or this share of the way up to its brightest neighbour.
+_FAINTEST_EDGE, _EDGE_SHARE = 1.5, 0.42
 _LEEWAY = 0.1  # Grey this near the edge's changes nothing.
 _REACH, _DEPTH = 6, 8  # How far an outline may move out and in. Lengths are in working voxels.
 _PORE = 3  # The radius of the largest hole in a cortex
@@ -49,10 +49,14 @@ class Greys:
         over_range(_to_bytes, values.size, volume.values.reshape(-1), values.reshape(-1), least=200_000)
         return cls(values, volume.grid)
 
+    @cached_property
+    def volume(self) -> Volume:
+        """In calibrated greys again."""
+        return Volume(_GREYS[self.values], self.grid)
+
     def at(self, points: np.ndarray) -> np.ndarray:
         """The calibrated grey of the nearest voxel to each of (n, 3) points; NaN outside the field of view."""
-        found = self.values[self.grid.nearest(points)]
-        return np.where(found == _UNKNOWN, np.nan, found / _STEPS_PER_GREY)
+        return _GREYS[self.values[self.grid.nearest(points)]]
 
 
 def fitted_outline(

@@ -4,7 +4,7 @@ Context features do not survive a large turn, so the sampling pattern of one sca
 Under the right turn some matches agree on one motion; under the others they scatter.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,6 @@ from .features import Describer
 from .forest import Forest
 from .grid import affine, apply_affine
 from .matching import LeafIndex
-from .volume import Volume
 
 _TURNS = 300
 _FEW, _MANY = 120, 500  # Supervoxels matched under a rough turn, and under a promising one
@@ -27,6 +26,9 @@ _TOLERANCE = 12.0  # How far a right match may be off, in units of the scale
 _CLEAR_SUPPORT = 0.33  # The most that a wrong pose of a whole scan has had is half of this.
 _HALF_TURNS = Rotation.from_rotvec(np.pi * np.eye(3)).as_matrix()
 _LARGEST_RATIO = 1.35  # Between two heads' sizes
+
+Locator = Callable[[Callable[[np.ndarray], np.ndarray], np.ndarray], np.ndarray | None]
+"""As `PoseSearch.locate`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +121,9 @@ class PoseSearch:
         peaks = peaks[np.argsort(-votes[tuple(peaks.T)], kind="stable")[:count]]
         return [Pose(affine(turn, lowest + side * (peak + 0.5)), float(votes[tuple(peak)])) for peak in peaks]
 
-    def locate(self, distance: Volume, matrix: np.ndarray) -> np.ndarray | None:
-        """The pose of one segment's supervoxels, if it has enough. It may be hinged away from the pair's matrix."""
-        inside = self.sought[distance.at(self.seeker.supervoxels.centres[self.sought]) < 1]
+    def locate(self, holds: Callable[[np.ndarray], np.ndarray], matrix: np.ndarray) -> np.ndarray | None:
+        """The pose of the supervoxels that a region `holds`, if enough. It may be hinged away from `matrix`."""
+        inside = self.sought[holds(self.seeker.supervoxels.centres[self.sought])]
         if len(inside) < _FEWEST_IN_SEGMENT:
             return None
         pose = replace(self, among=inside).settled(turn_of(matrix))

@@ -16,7 +16,7 @@ _POWER = 0.4
 
 
 def vagueness(reference: Volume, here: np.ndarray, target: Volume, there: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    """For (n, 3) matching points: about 0.5 on a corner that both scans show alike, and 3 on an even wall."""
+    """For (n, 3) matching points: about 1 on a corner that both scans show alike, and 3 on an even wall."""
     axes, found = reference.grid.to_world[:3, :3], np.empty(len(here), np.float32)
     ours = (reference.values, *_frames(reference.grid, here, axes))
     theirs = (target.values, *_frames(target.grid, there, turn @ axes))
@@ -64,7 +64,7 @@ def _window(
     shares: np.ndarray,
     frame: np.ndarray,
     greys: np.ndarray,
-) -> tuple[float, float]:
+) -> tuple[np.float32, np.float32]:
     """Fill `greys`, less their mean. Gives their variance, and how unequally their edges hold the three directions."""
     for row in range(3):
         for column in range(3):

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from .confidence import _looseness
+from .morphology import _lowest_nearby
 from .supervoxels import _slic
 
 
 def needs_compiling() -> bool:
     """Whether the first match will have to wait for the compiler."""
-    # Every match needs one early and the other last, so a first run that was cut short does not count.
-    return not (_is_compiled(_slic) and _is_compiled(_looseness))
+    # Every match needs one early and the other late, so a first run that was cut short does not count.
+    return not (_is_compiled(_slic) and _is_compiled(_lowest_nearby))
 
 
 def has_compile_cache() -> bool:

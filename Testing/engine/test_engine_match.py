@@ -10,6 +10,8 @@ from cbct_correspondence import compute, scan
 from cbct_correspondence.grid import Grid, affine, apply_affine
 from cbct_correspondence.segments import paint
 from cbct_correspondence.synthetic import synthetic_pair
+from cbct_correspondence.vagueness import vagueness
+from cbct_correspondence.volume import Volume
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -211,6 +213,53 @@ def test_every_point_of_a_labelled_jaw_follows_it(heads, reference, opened):
     inner = ndimage.binary_erosion(voxels_of(heads[0].labels) == 1)
     points = result.reference_grid.world(np.argwhere(inner)[:, ::-1])
     assert misses(result.transfer_points(points), points + opened[1]).max() < 0.3
+
+
+def test_one_segment_over_both_jaws_parts_with_them(heads, reference, opened):
+    jaws = voxels_of(heads[0].labels)
+    result = cc.match(reference, opened[0], labels=heads[0].labels > 0)
+    for jaw, shift in ((1, opened[1]), (2, 0)):
+        points = result.reference_grid.world(np.argwhere(ndimage.binary_erosion(jaws == jaw))[:, ::-1])
+        assert np.percentile(misses(result.transfer_points(points), points + shift), 98) < 0.2
+    carried = voxels_of(result.transfer_labels(heads[0].labels > 0)) > 0
+    assert dice(carried, np.roll(jaws == 1, (-4, -2), (0, 1)) | (jaws == 2)) > 0.97
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_chin_that_was_cut_off_and_set_forward_is_followed(heads, reference, labelled):
+    grey, grid, top = voxels_of(heads[0].image), Grid.of(heads[0].image), heads[0].landmarks["Pog"]
+    _, y, z = np.moveaxis(grid.points() - top, -1, 0)
+    chin = ndimage.binary_dilation(voxels_of(heads[0].labels) == 1) & (z < 6) & (y < 25)
+    after = np.where(chin, 40, grey)
+    after[np.roll(chin, (-2, -4), (0, 1))] = grey[chin]
+    target = grid.image((after + np.random.default_rng(0).normal(0, 20, grey.shape)).astype(np.int16))
+    result = cc.match(reference, target, labels=heads[0].labels if labelled else None)
+    for name, shift in {"Pog": [0, -6, -3], "Me": [0, -6, -3], "Go_L": 0}.items():
+        assert misses(result.transfer_points(heads[0].landmarks[name]), heads[0].landmarks[name] + shift) < 0.4
+
+
+def test_a_point_on_an_even_wall_or_in_a_changed_place_is_vaguer_than_one_on_a_corner():
+    z, y, x = np.indices((30, 30, 30)) - 15
+    corner, wall = (
+        Volume(ndimage.gaussian_filter(np.where(bone, 3, 1).astype(np.float32), 0.7), Grid(x.shape, np.eye(4)))
+        for bone in ((x < 0) & (y < 0) & (z < 0), x < 0)
+    )
+    at = np.full((1, 3), 14.0)
+    firm, sliding, changed = (
+        vagueness(one, at, other, at, np.eye(3))[0] for one, other in ((corner, corner), (wall, wall), (corner, wall))
+    )
+    assert min(sliding, changed) > 2 * firm
+    turn = Rotation.from_euler("xyz", [20, 70, -40], degrees=True).as_matrix()
+    turned = Volume(wall.values, Grid(x.shape, affine(turn, 0)))
+    assert vagueness(corner, at, turned, at @ turn.T, turn)[0] == pytest.approx(changed, rel=1e-3)
+
+
+def test_the_expected_error_is_the_same_both_ways_and_falls_at_a_correction(heads, found):
+    points = points_of(heads[0])
+    expected, arrivals = found.expected_error(points), found.transfer_points(points)
+    assert found.inverse().expected_error(arrivals) == pytest.approx(expected, rel=0.05)
+    far = found.reference_grid.corners()[:1]
+    assert found.corrected(far, found.transfer_points(far)).expected_error(far) < found.expected_error(far)
 
 
 def a_ball_in_a_shell():

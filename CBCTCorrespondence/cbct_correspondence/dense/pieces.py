@@ -15,15 +15,16 @@ from ..mapping import HELD, Mapping, Part
 from ..morphology import flooded
 from ..motion import Motion
 from ..outlines import Greys
+from ..poses import Locator
 from ..segments import Segment, box_on
 from ..territories import territories_of
 from ..volume import Volume
 from .fitting import Side
 from .patches import NOISE, compare
 from .reference import Region
-from .rigid_motions import GOOD, followed_motions, sought_motions
+from .rigid_motions import GOOD, followed_motions, sought_motions, voted_motions
 
-_POOR, _GAIN = 0.85, 0.08  # Correlations
+_POOR, _LOST, _GAIN = 0.85, 0.7, 0.08  # Correlations
 _FEWEST_MENDED = 15
 _NOISE_MISFIT, _CLEARLY = 0.015, 0.7
 _SAME_PLACE = 0.4  # In units of the scale
@@ -32,9 +33,9 @@ _FLOOD_STEPS = 12
 _AS_BEFORE = 255  # The mark of bone that keeps the motion that it has
 
 
-def with_pieces(mapping: Mapping, reference: Region, target: Region) -> Mapping:
+def with_pieces(mapping: Mapping, reference: Region, target: Region, locate: Locator) -> Mapping:
     """Add a rigid part for each piece whose motion explains bone that the mapping does not."""
-    side, volume = Side(reference.patches(1, 3), target.pyramid[1]), reference.pyramid[1]
+    side = Side(reference.patches(1, 3), target.pyramid[1])
     centres = side.patches.centres
     seen, (owner, say) = compare(side.patches, side.other, mapping.frames(centres)), mapping.owners(centres)
     settled = np.array([part.rigid for part in mapping.parts] + [False])[owner] & (say == 1)
@@ -44,31 +45,53 @@ def with_pieces(mapping: Mapping, reference: Region, target: Region) -> Mapping:
         return mapping
     motions = list(followed_motions(side, mapping, good))
     fits = _fits(side, motions)
-    sought = list(sought_motions(side, mapping, poor, free & (fits.max(0, initial=0) < GOOD)))
+    unexplained = free & (fits.max(0, initial=0) < GOOD)
+    lost = centres[unexplained & (seen.correlation < _LOST)]
+    sought = voted_motions(reference, target, lost, mapping.shared.matrix, locate)
+    sought += sought_motions(side, mapping, poor, unexplained & (_fits(side, sought).max(0, initial=0) < GOOD))
     motions, fits = motions + sought, np.vstack([fits, _fits(side, sought)])
     kept = _distinct(fits * free)
     motions, fits = [motions[number] for number in kept], fits[kept]
     mended = poor & (fits > np.maximum(seen.correlation + _GAIN, GOOD))
-    useful = {number + 1: motions[number] for number in np.flatnonzero(mended.sum(1) >= _FEWEST_MENDED)[::-1]}
-    if not useful:
+    if mended.sum(1).max(initial=0) < _FEWEST_MENDED:
         return mapping
+    # Bone has parted. The field may have followed some pieces, but less exactly than their own motions do.
+    bettered = mended | (free & (fits > GOOD) & (_misfit(fits) < _misfit(seen.correlation) - _CLEARLY))
+    useful = {number + 1: motions[number] for number in np.flatnonzero(bettered.sum(1) >= _FEWEST_MENDED)[::-1]}
     seeds = _seeds(np.array([motion.forward(centres) for motion in motions]) / mapping.scale, fits, seen.correlation)
-    marks = np.zeros(volume.grid.shape, np.uint8)
-    for corner in product((-0.25, 0.25), repeat=3):
-        marks[volume.grid.nearest(centres + volume.grid.to_world[:3, :3] @ corner)] = np.where(settled, _AS_BEFORE, seeds)
+    seeds[settled] = _AS_BEFORE
+    return _parted(
+        mapping,
+        reference.pyramid[1],
+        _planted(seeds, centres, reference.pyramid[1].grid),
+        useful,
+        centres[mended.any(0)],
+    )
+
+
+def _parted(
+    mapping: Mapping, scan: Volume, marks: np.ndarray, motions: dict[int, Motion], mended: np.ndarray
+) -> Mapping:
+    """Flood the marks through each segment that holds `mended` points, and through the bone that no segment claims."""
     # Floods spread evenly through solid bone, and cross the dark gap of a joint last.
-    heights = Greys.of(Volume(np.minimum(volume.values, _SOLID_BONE), volume.grid)).values
+    heights = Greys.of(Volume(np.minimum(scan.values, _SOLID_BONE), scan.grid)).values
+    bone, claimed = scan.values > _FAINT_BONE, np.zeros(scan.grid.shape, bool)
     parts: list[Part] = []
-    bone, claimed = volume.values > _FAINT_BONE, np.zeros(volume.grid.shape, bool)
     for part in mapping.parts:
-        box = box_on(volume.grid, Segment(part.distance.values < 0, part.distance.grid))
+        box = box_on(scan.grid, Segment(part.distance.values < 0, part.distance.grid))
         claimed[box] |= part.distance.values <= HELD
-        if part.rigid or np.count_nonzero(part.distance.at(centres[mended.any(0)]) < 1) < _FEWEST_MENDED:
-            parts.append(part)
-        else:
-            parts += _split(part, marks[box], heights[box], useful, volume.grid)
+        whole = part.rigid or np.count_nonzero(part.distance.at(mended) < 1) < _FEWEST_MENDED
+        parts += [part] if whole else _split(part, marks[box], heights[box], motions, scan.grid)
     outside = flooded(marks * bone, heights, bone, _FLOOD_STEPS) * ~claimed
-    return replace(mapping, parts=(*parts, *_marked(Volume(outside, volume.grid), useful, volume.grid)))
+    return replace(mapping, parts=(*parts, *_marked(Volume(outside, scan.grid), motions, scan.grid)))
+
+
+def _planted(seeds: np.ndarray, centres: np.ndarray, grid: Grid) -> np.ndarray:
+    """Each seed in the eight middle voxels of its patch, of which thin bone may fill only one."""
+    marks, (z, y, x) = np.zeros(grid.shape, np.uint8), grid.index(centres).astype(int).T[::-1]
+    for k, j, i in product((0, 1), repeat=3):
+        marks[z + k, y + j, x + i] = seeds
+    return marks
 
 
 def _fits(side: Side, motions: Sequence[Motion]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """From one matrix to the whole mapping: first all bone together, then each segment on its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,8 +8,7 @@ from ..compute import in_parallel
 from ..grid import apply_affine
 from ..mapping import Mapping, Part
 from ..motion import Motion
-from ..poses import similarity
-from ..volume import Volume
+from ..poses import Locator, similarity
 from .fitting import Side, Stage, agreement, fit_field, fit_linear
 from .pieces import with_pieces
 from .reference import Region
@@ -24,9 +23,6 @@ _FEWEST_PATCHES = 4
 _CLEAR_GAIN = 0.03  # In correlation
 _ELSEWHERE = 4.0  # A pose nearer than this to the shared motion, in units of the scale, is no new idea.
 _CHANGED_PATCHES = 8
-
-Locator = Callable[[Volume, np.ndarray], np.ndarray | None]
-"""From the distance to a segment and the pair's matrix, the pose that the segment's own supervoxels vote for."""
 
 
 def coarse_motion(reference: Region, target: Region, matrix: np.ndarray) -> Motion:
@@ -57,7 +53,7 @@ def mapping_of(
     if not alike and not parts:
         shared = _fit(reference, target, shared, _DENSE_FINE)
     mapping = Mapping(shared, tuple(parts), target.pyramid.scale)
-    return with_pieces(mapping, reference, target) if alike else mapping
+    return with_pieces(mapping, reference, target, locate) if alike else mapping
 
 
 def _fit(region: Region, target: Region, motion: Motion, *stages: Stage) -> Motion:
@@ -105,7 +101,8 @@ def _same_part(region: Region, target: Region, shared: Motion, locate: Locator) 
 def _placed(region: Region, target: Region, shared: Motion, locate: Locator, stage: Stage) -> Motion:
     """From the shared motion, or from the segment's own pose if that is clearly better, as for a mouth wide open."""
     assert region.territory
-    pose = locate(region.territory.distance, shared.matrix)
+    distance = region.territory.distance
+    pose = locate(lambda points: distance.at(points) < 1, shared.matrix)
     patches, found = region.patches(stage.level, stage.stride), _fit(region, target, shared, stage)
     if pose is None or not len(patches):
         return found

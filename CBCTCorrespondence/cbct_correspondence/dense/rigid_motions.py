@@ -9,15 +9,17 @@ from scipy.spatial import KDTree
 from ..grid import affine, apply_affine
 from ..mapping import Mapping
 from ..motion import Motion
-from ..poses import similarity
+from ..poses import Locator, similarity
 from .fitting import Side, fit_linear
 from .patches import compare
+from .reference import Region
 
 GOOD = 0.88  # A correlation
 _MOST_GROUPS, _MOST_SEARCHES = 8, 4
 _SAMPLES, _SEEDS, _NEIGHBOURS = 3000, 16, 50
 _TOLERANCE = 0.4  # Lengths are in units of the scale.
 _CLUSTER, _FEWEST_IN_CLUSTER = 7.0, 15
+_FEWEST_LOST, _LOST_WITHIN = 600, 3.0
 _SHIFTS = np.array([shift for shift in product(range(-8, 9, 2), repeat=3) if np.linalg.norm(shift) < 8.5], float)
 
 
@@ -27,6 +29,26 @@ def followed_motions(side: Side, mapping: Mapping, good: np.ndarray) -> Iterator
     centres = side.patches.centres[chosen]
     for matrix, members in _rigid_groups(centres, mapping.forward(centres), mapping.scale):
         yield Motion.linear(fit_linear(side.patches[chosen[members]], side.other, matrix, 6, np.inf))
+
+
+def voted_motions(
+    reference: Region, target: Region, lost: np.ndarray, matrix: np.ndarray, locate: Locator
+) -> list[Motion]:
+    """The motion that the forest finds for bone that was lost altogether, as a jaw is when the mouth is wide open."""
+    if len(lost) < _FEWEST_LOST:
+        return []
+    tree, reach = KDTree(lost), _LOST_WITHIN * reference.pyramid.scale
+
+    def holds(points: np.ndarray) -> np.ndarray:
+        return tree.query(points, distance_upper_bound=reach)[0] < reach
+
+    if (pose := locate(holds, matrix)) is None:
+        return []
+    pose = similarity(lost, apply_affine(pose, lost), np.ones(len(lost)), largest=1)
+    for level, stride in ((4, 2), (2, 2), (1, 3)):
+        patches = reference.patches(level, stride)
+        pose = fit_linear(patches[holds(patches.centres)], target.pyramid[level], pose, 12, np.inf)
+    return [Motion.linear(pose)]
 
 
 def sought_motions(side: Side, mapping: Mapping, poor: np.ndarray, unexplained: np.ndarray) -> Iterator[Motion]:

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
-import numpy as np
 
 # Full fastmath would assume that there is no NaN, which marks what lies outside a field of view.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "afn"}, "error_model": "numpy"}
@@ -18,7 +17,27 @@ inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OP
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # One more than the caller needs beside it, to take its place while it waits.
-_pool = ThreadPoolExecutor(THREADS, "cbct-correspondence")
+_pool = ThreadPoolExecutor(2 * THREADS, "cbct-correspondence")
+
+
+class _Cores:
+    """How many cores are at work beside the first. A thread more than there are cores only gets in the way."""
+
+    def __init__(self) -> None:
+        self._busy, self._lock = 0, threading.Lock()
+
+    def take(self, wanted: int) -> int:
+        with self._lock:
+            taken = max(min(wanted, THREADS - 1 - self._busy), 0)
+            self._busy += taken
+        return taken
+
+    def free(self, count: int) -> None:
+        with self._lock:
+            self._busy -= count
+
+
+_cores = _Cores()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -47,13 +66,24 @@ def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
             with lock:
                 waiting.clear()
 
-    helpers = [_pool.submit(drain) for _ in range(min(THREADS, len(items)) - 1)]
+    def help_out() -> None:
+        try:
+            drain()
+        finally:
+            _cores.free(1)
+
+    helpers = [_pool.submit(help_out) for _ in range(_cores.take(min(THREADS, len(items)) - 1))]
     try:
         drain()
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        if helpers:
+            _cores.free(1)
+            started = [helper for helper in helpers if not helper.cancel()]
+            try:
+                for helper in started:
+                    helper.result()
+            finally:
+                _cores.free(len(helpers) - len(started) - 1)
     return results
 
 
@@ -65,5 +95,5 @@ def together(*jobs: Callable[[], Any]) -> list[Any]:
 def over_range(compiled: Callable[..., Any], count: int, *arguments: Any, least: int = 1) -> None:
     """Call `compiled(start, stop, *arguments)` on pieces of `range(count)`, each at least `least` long."""
     pieces = max(min(4 * THREADS, count // least), 1) if THREADS > 1 else 1
-    edges = np.linspace(0, count, pieces + 1).astype(int).tolist()
+    edges = [int(count) * piece // pieces for piece in range(pieces + 1)]
     in_parallel(lambda at: compiled(edges[at], edges[at + 1], *arguments), range(pieces))

@@ -15,8 +15,8 @@ from .morphology import squared_distance
 from .motion import Motion
 from .volume import Volume
 
-ALIKE_BELOW = 0.65
-"""Roughness was at most 0.32 between scans of one head, and at least 0.89 between two animals or people."""
+_ALIKE_BELOW = 0.45
+"""Roughness at 2 mm was at most 0.26 between scans of one head, and at least 0.53 between two animals or people."""
 _FEWEST_TO_JUDGE = 100  # Patches. A missing tooth shows in its own figure, and casts no doubt on the pair.
 _DRIFT = 0.15  # The error gained per mm away from all evidence
 _LEAST_SPREAD = 0.05
@@ -44,16 +44,17 @@ class Confidence:
         return np.hypot(errors + _DRIFT * beyond, spread * vagueness)
 
 
-def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignment, roughness: float) -> Confidence:
+def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignment, alike: bool) -> Confidence:
     patches, grid = reference.patches(2, 2), reference.nodes(_NODE_SPACING)
     seen = compare(patches, target.pyramid[2], mapping.frames(patches.centres))
+    roughness = _roughness(mapping.shared, reference, target)
     errors, spread = (
         Volume((values * mapping.scale).astype(np.float32).reshape(grid.shape), grid)
         for values in _expected_errors(mapping, patches, seen, roughness, grid)
     )
     doubt = _doubt(alignment, mapping, patches, seen)
     reason = doubt or "The scans agree well, as a whole and in each segment."
-    return Confidence(errors, spread, roughness < ALIKE_BELOW, doubt is None, reason)
+    return Confidence(errors, spread, alike, doubt is None, reason)
 
 
 def _expected_errors(
@@ -67,8 +68,10 @@ def _expected_errors(
         bends[own] = _bends(part.motion, patches.centres[own], mapping.scale)
         steadiness[number] = np.clip((_STEADY_FROM / (weights[own] @ (say[own] == 1) + 1)) ** 0.75, 0.1, 1)
     tallies = weights[:, None] * np.column_stack([np.ones(len(patches)), 1 - seen.correlation, bends])
-    sums = Springs(patches.centres, patches.stiffness, tallies.astype(np.float32)).on(grid)[6:]
-    evidence, misfit, bend = in_parallel(lambda term: Volume(term, grid).blurred(2.5 * mapping.scale).values, sums)
+    sums = Springs(patches.centres, patches.stiffness, tallies.astype(np.float32)).on(grid)[..., 6:]
+    evidence, misfit, bend = in_parallel(
+        lambda term: Volume(sums[..., term].copy(), grid).blurred(2.5 * mapping.scale).values, range(3)
+    )
     remoteness = _NODE_SPACING * np.sqrt(squared_distance(evidence > 9 * _PRIOR, 11), dtype=np.float32).ravel()
     misfit, bend = ((total / (evidence + _PRIOR)).ravel() for total in (misfit, bend))
     nodes = grid.points().reshape(-1, 3)
@@ -87,7 +90,12 @@ def _expected_errors(
     return np.sqrt(sum(cause**2 for cause in causes)), spread * (1 - rigid * (1 - steadiness[owner]))
 
 
-def roughness_of(shared: Motion, reference: Region, target: Region) -> float:
+def are_alike(middle: Motion, reference: Region, target: Region) -> bool:
+    """Whether the scans look like one subject's, by the motion fitted at 2 mm."""
+    return _roughness(middle, reference, target) < _ALIKE_BELOW
+
+
+def _roughness(shared: Motion, reference: Region, target: Region) -> float:
     """The median bend of the shared motion over 6 mm of bone: how unlike the two scans are in detail."""
     bone = reference.patches(1, 3).centres
     points = bone[:: len(bone) // 3000 + 1]

@@ -1,6 +1,7 @@
 """Where voxels lie. Arrays are indexed [z, y, x]; indices and LPS points are written (x, y, z)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Self
 
@@ -48,7 +49,7 @@ class Grid:
         axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
         return cls(image.GetSize()[::-1], affine(axes, image.GetOrigin()))
 
-    @property
+    @cached_property
     def to_index(self) -> np.ndarray:
         return np.linalg.inv(self.to_world)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .compute import kernel
 from .grid import apply_affine
 from .motion import Motion
 from .volume import Volume
@@ -26,6 +28,24 @@ class Part:
     rigid: bool = False
     guessed: bool = False  # Found by its motion, with no segment to say where it ends
 
+    def reach(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of (n, 3) reference points the part has any say over, and their distances."""
+        boxed = _in_box(points, self._box)
+        distance = self.distance.at(points[boxed], RELEASED) if len(boxed) else np.empty(0, np.float32)
+        return boxed[distance < RELEASED], distance[distance < RELEASED]
+
+    def arrivals(self, points: np.ndarray) -> np.ndarray:
+        """Which of (n, 3) target points could come from the part."""
+        return _in_box(points, self._arrival_box)
+
+    @cached_property
+    def _box(self) -> np.ndarray:
+        return _box_of(self.distance.grid.corners())
+
+    @cached_property
+    def _arrival_box(self) -> np.ndarray:
+        return _box_of(self.motion.forward(self.distance.grid.strided(6).points()).reshape(-1, 3))
+
 
 @dataclass(frozen=True, eq=False)
 class Mapping:
@@ -43,16 +63,20 @@ class Mapping:
     def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         owner, nearest = np.full(len(points), -1), np.full(len(points), RELEASED, np.float32)
         for number, part in enumerate(self.parts):
-            distance = part.distance.at(points, RELEASED)
-            nearer = distance < nearest
-            owner[nearer], nearest[nearer] = number, distance[nearer]
+            at, distance = part.reach(points)
+            nearer = distance < nearest[at]
+            owner[at[nearer]], nearest[at[nearer]] = number, distance[nearer]
         return owner, nearest
+
+    def _owned(self, owner: np.ndarray) -> Iterator[tuple[Part, np.ndarray]]:
+        claimed = np.flatnonzero(owner >= 0)
+        owners = owner[claimed]
+        return ((self.parts[number], claimed[owners == number]) for number in np.flatnonzero(np.bincount(owners)))
 
     def forward(self, points: np.ndarray) -> np.ndarray:
         found = self.shared.forward(points)
         owner, say = self.owners(points)
-        for number, part in enumerate(self.parts):
-            own = np.flatnonzero(owner == number)
+        for part, own in self._owned(owner):
             found[own] += say[own, None] * (part.motion.forward(points[own]) - found[own])
         return found
 
@@ -81,16 +105,15 @@ class Mapping:
     ) -> Iterator[tuple[Part, np.ndarray, np.ndarray, np.ndarray]]:
         """Each part, the points within its reach, their distances from it, and how far from `found` it takes them."""
         for part in self.parts:
-            distance = part.distance.at(points, RELEASED)
-            at = np.flatnonzero(distance < RELEASED)
-            yield part, at, distance[at], np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
+            at, distance = part.reach(points)
+            if len(at):
+                yield part, at, distance, np.linalg.norm(part.motion.forward(points[at]) - found[at], axis=1)
 
     def frames(self, points: np.ndarray) -> np.ndarray:
         """As `Motion.frames`, each by the motion that has most say there."""
         found = self.shared.frames(points)
         owner, say = self.owners(points)
-        for number, part in enumerate(self.parts):
-            own = np.flatnonzero((owner == number) & (say > 0.5))
+        for part, own in self._owned(np.where(say > 0.5, owner, -1)):
             found[own] = part.motion.frames(points[own])
         return found
 
@@ -99,17 +122,12 @@ class Mapping:
         found = self.shared.backward(points)
         nearest = np.full(len(points), RELEASED, np.float32)
         for part in self.parts:
-            near = np.flatnonzero(self._reached_by(part, points))
+            near = part.arrivals(points)
             origins = part.motion.backward(points[near])
             distance = part.distance.at(origins, RELEASED)
             nearer = distance < np.minimum(nearest[near], (HELD + RELEASED) / 2)
             found[near[nearer]], nearest[near[nearer]] = origins[nearer], distance[nearer]
         return self._polished(found, points)
-
-    def _reached_by(self, part: Part, points: np.ndarray) -> np.ndarray:
-        grid = part.distance.grid
-        places = part.motion.forward(grid.strided(6).points()).reshape(-1, 3)
-        return np.all((points >= places.min(0)) & (points <= places.max(0)), axis=1)
 
     def _polished(self, found: np.ndarray, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where motions fade into each other, no single one has the answer: iterate, keeping what improves."""
@@ -132,4 +150,24 @@ class Mapping:
 
     def part_holding(self, points: np.ndarray) -> Part | None:
         """The first part that nearly all of these reference points lie in."""
-        return next((part for part in self.parts if np.mean(part.distance.at(points, RELEASED) < 1) > 0.98), None)
+        return next((part for part in self.parts if np.sum(part.reach(points)[1] < 1) > 0.98 * len(points)), None)
+
+
+def _box_of(points: np.ndarray) -> np.ndarray:
+    return np.array([points.min(0), points.max(0)])
+
+
+def _in_box(points: np.ndarray, box: np.ndarray) -> np.ndarray:
+    return _boxed(np.require(points, float, "CW"), box)
+
+
+@kernel
+def _boxed(points: np.ndarray, box: np.ndarray) -> np.ndarray:
+    found, count = np.empty(len(points), np.int64), 0
+    for n in range(len(points)):
+        inside = True
+        for axis in range(3):
+            inside &= (box[0, axis] <= points[n, axis]) & (points[n, axis] <= box[1, axis])
+        found[count] = n
+        count += inside
+    return found[:count]

@@ -10,7 +10,7 @@ from .compute import inline, kernel, over_range
 from .grid import Grid, apply_affine
 from .interpolation import cell, moved, vector_at
 
-_TOLERANCE = 2e-4  # Of the node spacing.
+_TOLERANCE = 5e-4  # Of the node spacing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,10 @@ class Motion:
         over_range(_forward, len(flat), self.field, self.grid.to_index, self.matrix, flat, found, least=10_000)
         return found.reshape(np.shape(points))
 
-    def backward(self, points: ArrayLike) -> np.ndarray:
+    def backward(self, points: ArrayLike, near: np.ndarray | None = None) -> np.ndarray:
+        """A guess `near` each answer saves steps."""
         goals = apply_affine(np.linalg.inv(self.matrix), points).reshape(-1, 3)
-        found = np.empty_like(goals)
+        found = (goals if near is None else near).copy()
         tolerance = _TOLERANCE * self.grid.spacing.min()
         over_range(_backward, len(goals), self.field, self.grid.to_index, goals, tolerance, found, least=3_000)
         return found.reshape(np.shape(points))
@@ -44,9 +45,9 @@ class Motion:
         over_range(_frames, len(points), self.field, self.grid.to_index, self.matrix, points, found, least=5_000)
         return found
 
-    def frames_back(self, points: np.ndarray) -> np.ndarray:
+    def frames_back(self, points: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:
         """As `frames`, for the inverse at target points."""
-        origins = self.backward(points)
+        origins = self.backward(points, near)
         found = self.frames(origins)
         _invert_frames(found, origins)
         return found
@@ -77,13 +78,15 @@ def _forward(
         found[n, 0], found[n, 1], found[n, 2] = moved(matrix, x + u, y + v, z + w)
 
 
-@kernel
-def _local_frame(field: np.ndarray, to_index: np.ndarray, x: float, y: float, z: float, frame: np.ndarray) -> None:
+@inline
+def _local_frame(
+    flat: np.ndarray, shape: tuple[int, ...], to_index: np.ndarray, x: float, y: float, z: float, frame: np.ndarray
+) -> None:
     """The derivative and the value of x + field(x), as a 3 x 4 matrix."""
     i, j, k = moved(to_index, x, y, z)
-    (a, s), (b, t), (c, r) = cell(i, field.shape[2]), cell(j, field.shape[1]), cell(k, field.shape[0])
-    in_x, in_y, in_z = 0 <= i <= field.shape[2] - 1, 0 <= j <= field.shape[1] - 1, 0 <= k <= field.shape[0] - 1
-    flat, row, plane = field.reshape(-1), 3 * field.shape[2], 3 * field.shape[1] * field.shape[2]
+    (a, s), (b, t), (c, r) = cell(i, shape[2]), cell(j, shape[1]), cell(k, shape[0])
+    in_x, in_y, in_z = 0 <= i <= shape[2] - 1, 0 <= j <= shape[1] - 1, 0 <= k <= shape[0] - 1
+    row, plane = 3 * shape[2], 3 * shape[1] * shape[2]
     for axis in range(3):
         at = c * plane + b * row + 3 * a + axis
         p0, p1 = flat[np.uint32(at)], flat[np.uint32(at + row)]
@@ -115,9 +118,9 @@ def _frames(
     points: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    local = np.empty((3, 4))
+    local, flat = np.empty((3, 4)), field.reshape(-1)
     for n in range(start, stop):
-        _local_frame(field, to_index, points[n, 0], points[n, 1], points[n, 2], local)
+        _local_frame(flat, field.shape, to_index, points[n, 0], points[n, 1], points[n, 2], local)
         for row in range(3):
             a, b, c = matrix[row, 0], matrix[row, 1], matrix[row, 2]
             for column in range(4):
@@ -135,14 +138,14 @@ def _backward(
     tolerance: float,
     found: np.ndarray,
 ) -> None:
-    """Solve x + field(x) = goal by Newton's method, halving each step that does not help."""
-    f = np.empty((3, 4))
+    """Solve x + field(x) = goal by Newton's method from `found`, halving each step that does not help."""
+    f, flat = np.empty((3, 4)), field.reshape(-1)
     for n in range(start, stop):
-        x, y, z = goals[n, 0], goals[n, 1], goals[n, 2]
+        x, y, z = found[n, 0], found[n, 1], found[n, 2]
         dx = dy = dz = 0.0
         least = np.inf
         for _ in range(60):
-            _local_frame(field, to_index, x + dx, y + dy, z + dz, f)
+            _local_frame(flat, field.shape, to_index, x + dx, y + dy, z + dz, f)
             a, b, c = goals[n, 0] - f[0, 3], goals[n, 1] - f[1, 3], goals[n, 2] - f[2, 3]
             miss = a * a + b * b + c * c
             if miss >= least and dx * dx + dy * dy + dz * dz > 1e-2 * least:

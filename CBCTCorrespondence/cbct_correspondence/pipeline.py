@@ -12,10 +12,10 @@ import SimpleITK as sitk
 
 from .alignment import align, check_has_a_pose
 from .compute import together
-from .confidence import ALIKE_BELOW, judge, roughness_of
+from .confidence import are_alike, judge
 from .correspondence import Correspondence
 from .dense.reference import Region
-from .dense.refinement import cut_ahead, mapping_of, shared_motion
+from .dense.refinement import cut_ahead, mapping_of, middle_motion
 from .errors import InputError
 from .features import Describer
 from .forest import Forest
@@ -99,16 +99,16 @@ def correspond(
 
     progress("Refining", 0.45)
     locate = PoseSearch(forest, here.describer, there.index).locate
-    shared, parts = together(
-        lambda: shared_motion(here.bone, there.bone, alignment.motion),
+    middle, parts = together(
+        lambda: middle_motion(here.bone, there.bone, alignment.motion),
         lambda: cut_ahead(_regions(first, scale, segments)),
     )
-    roughness = roughness_of(shared, here.bone, there.bone)
-    mapping = mapping_of(here.bone, parts, there.bone, shared, locate, roughness < ALIKE_BELOW)
+    alike = are_alike(middle, here.bone, there.bone)
+    mapping = mapping_of(here.bone, parts, there.bone, middle, locate, alike)
 
     progress("Judging the result", 0.9)
     confidence, matches = together(
-        lambda: judge(here.bone, there.bone, mapping, alignment, roughness),
+        lambda: judge(here.bone, there.bone, mapping, alignment, alike),
         lambda: _matches_near(forest, here, there, mapping.shared),
     )
     return Correspondence(first.grid, second.grid, mapping, confidence, matches, here.greys, there.greys)

@@ -120,6 +120,8 @@ def _boxes(voxels: np.ndarray) -> dict[int, tuple[slice, ...]]:
     highs: dict[int, np.ndarray] = {}
     width, run_count = voxels.shape[2], 0
     for z, plane in enumerate(voxels):
+        if not plane.any():
+            continue
         if plane.dtype.kind == "f":
             plane = np.where(np.isnan(plane), 0, plane)
         flat = plane.ravel()

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .compute import kernel, over_range
-from .dense.patches import NOISE, gather
+from .compute import inline, kernel, over_range
+from .dense.patches import NOISE
 from .grid import Grid
-from .interpolation import F32
+from .interpolation import F32, Scratch, gather, scratch_for
 from .volume import Volume
 
 _SIDE, _SIGMA = 7, 1.3  # Of the window, in working voxels
@@ -20,7 +20,7 @@ def vagueness(reference: Volume, here: np.ndarray, target: Volume, there: np.nda
     axes, found = reference.grid.to_world[:3, :3], np.empty(len(here), np.float32)
     ours = (reference.values, *_frames(reference.grid, here, axes))
     theirs = (target.values, *_frames(target.grid, there, turn @ axes))
-    over_range(_vagueness, len(here), *ours, *theirs, _OFFSETS, _WEIGHTS, found, least=500)
+    over_range(_vagueness, len(here), *ours, *theirs, _OFFSETS, _WEIGHTS / _WEIGHTS.sum(), found, least=500)
     return found**_POWER
 
 
@@ -39,15 +39,15 @@ def _vagueness(
     there: np.ndarray,
     their_axes: np.ndarray,
     offsets: np.ndarray,
-    weights: np.ndarray,
+    shares: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    frame = np.empty((3, 4), np.float32)
-    ours, theirs = np.empty(len(weights), np.float32), np.empty(len(weights), np.float32)
-    shares = weights / weights.sum()
+    frame, scratch = np.empty((3, 4), np.float32), scratch_for(_SIDE**3)
+    ours, theirs = np.empty(_SIDE**3, np.float32), np.empty(_SIDE**3, np.float32)
     for n in range(start, stop):
-        our_power, our_slack = _window(reference, here[n], our_axes, offsets, shares, frame, ours)
-        their_power, their_slack = _window(target, there[n], their_axes, offsets, shares, frame, theirs)
+        _look(reference, here[n], our_axes, offsets, frame, scratch, ours)
+        _look(target, there[n], their_axes, offsets, frame, scratch, theirs)
+        (our_power, our_slack), (their_power, their_slack) = _shape(ours, shares), _shape(theirs, shares)
         match, floor = F32(0), F32((NOISE / 4) ** 2)
         for v in range(len(shares)):
             match += shares[v] * ours[v] * theirs[v]
@@ -56,21 +56,25 @@ def _vagueness(
 
 
 @kernel
-def _window(
+def _look(
     values: np.ndarray,
     centre: np.ndarray,
     axes: np.ndarray,
     offsets: np.ndarray,
-    shares: np.ndarray,
     frame: np.ndarray,
+    scratch: Scratch,
     greys: np.ndarray,
-) -> tuple[np.float32, np.float32]:
-    """Fill `greys`, less their mean. Gives their variance, and how unequally their edges hold the three directions."""
+) -> None:
     for row in range(3):
         for column in range(3):
             frame[row, column] = axes[row, column]
         frame[row, 3] = centre[row]
-    gather(values, frame, offsets, greys)
+    gather(values.reshape(-1), values.shape, frame, offsets, scratch, greys)
+
+
+@inline
+def _shape(greys: np.ndarray, shares: np.ndarray) -> tuple[np.float32, np.float32]:
+    """Take their mean from the greys. Gives their variance, and how unequally their edges hold the three directions."""
     mean = power = xx = xy = xz = yy = yz = zz = F32(0)
     for v in range(len(greys)):
         greys[v] = F32(1) if np.isnan(greys[v]) else greys[v]  # The unknown passes for soft tissue.

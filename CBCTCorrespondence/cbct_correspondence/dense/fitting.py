@@ -52,9 +52,9 @@ class Side:
         """Of reference patches."""
         return self._springs(self.patches.centres, self.forward(motion), np.eye(3), -1)
 
-    def pull_back(self, motion: Motion) -> Springs:
-        """Of target patches."""
-        frames = motion.frames_back(self.patches.centres)
+    def pull_back(self, motion: Motion, near: np.ndarray | None) -> Springs:
+        """Of target patches, which came from `near` under the last motion."""
+        frames = motion.frames_back(self.patches.centres, near)
         seen = compare(self.patches, self.other, frames)
         return self._springs(np.ascontiguousarray(frames[:, :, 3]), seen, motion.matrix[:3, :3].T, 1)
 
@@ -92,8 +92,10 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
     density = stage.stride**-3
     stretch, bend = stage.stretch * stage.node * density, stage.bend / stage.node * density
     voxel = F32(here.other.grid.spacing.min())
+    origins = None
     for _ in range(stage.iterations):
-        ours, theirs = in_parallel(partial(_on_nodes, motion), (here.pull, there.pull_back))
+        pulls = (here.pull, partial(there.pull_back, near=origins))
+        (ours, _), (theirs, origins) = in_parallel(partial(_on_nodes, motion), pulls)
         step = field_step(ours + theirs, motion.field - forgiven, stretch, bend, _DAMPING * stretch, _SOLVER_ITERATIONS)
         motion = Motion(motion.matrix, motion.field + np.clip(step * _OVERSHOOT, -voxel, voxel), grid)
         unfold(motion.field, grid)
@@ -102,8 +104,9 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
     return motion
 
 
-def _on_nodes(motion: Motion, pull: Callable[[Motion], Springs]) -> np.ndarray:
-    return pull(motion).on(motion.grid)
+def _on_nodes(motion: Motion, pull: Callable[[Motion], Springs]) -> tuple[np.ndarray, np.ndarray]:
+    springs = pull(motion)
+    return springs.on(motion.grid), springs.points
 
 
 @kernel

@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from ..compute import kernel, over_range
-from ..interpolation import F32, moved, value_at, within
+from ..compute import inline, kernel, over_range
+from ..interpolation import F32, gather, moved, scratch_for, within
 from ..volume import Volume
 
 SIDE = 4
+_VOXELS = SIDE**3
 _OFFSETS = (np.indices((SIDE,) * 3)[::-1].reshape(3, -1) - (SIDE - 1) / 2).astype(np.float32).copy()
 NOISE = 0.25
 """Calibrated contrast at which a patch has half of its full weight."""
@@ -82,7 +83,7 @@ def centres_of(volume: Volume, corners: np.ndarray) -> np.ndarray:
 def cut_patches(volume: Volume, corners: np.ndarray, mask: Volume | None = None) -> Patches:
     """Patches with these first voxels. With a mask, only the voxels in it count."""
     count, centres, axes = len(corners), centres_of(volume, corners), volume.grid.to_world[:3, :3]
-    rows = np.empty((count, 5, SIDE**3), np.float32)
+    rows = np.empty((count, 5, _VOXELS), np.float32)
     if mask is None:
         rows[:, 0] = 1
     else:
@@ -146,13 +147,14 @@ def _weigh(
     offsets: np.ndarray,
     rows: np.ndarray,
 ) -> None:
-    frame, weights = np.empty((3, 4), np.float32), np.empty(offsets.shape[1], np.float32)
+    frame, weights = np.empty((3, 4), np.float32), np.empty(_VOXELS, np.float32)
+    flat, scratch = mask.reshape(-1), scratch_for(_VOXELS)
     for n in range(start, stop):
         for row in range(3):
             for column in range(3):
                 frame[row, column] = axes[row, column]
             frame[row, 3] = centres[n, row]
-        gather(mask, frame, offsets, weights)
+        gather(flat, mask.shape, frame, offsets, scratch, weights)
         for v in range(len(weights)):
             rows[n, 0, v] = weights[v]
 
@@ -167,10 +169,10 @@ def _cut(
     stiffness: np.ndarray,
     grey: np.ndarray,
 ) -> None:
-    raw = np.empty((4, rows.shape[2]), np.float32)
+    raw, weights = np.empty((4, _VOXELS), np.float32), np.empty(_VOXELS, np.float32)
     depth, height, width = values.shape
     for n in range(start, stop):
-        weights, voxels, v = rows[n, 0], rows.shape[2], 0
+        v = 0
         for z in range(corners[n, 2], corners[n, 2] + SIDE):
             below, above = np.uint32(max(z - 1, 0)), np.uint32(min(z + 1, depth - 1))
             for y in range(corners[n, 1], corners[n, 1] + SIDE):
@@ -182,61 +184,51 @@ def _cut(
                     raw[1, v] = F32(0.5) * (values[k, j, right] - values[k, j, left])
                     raw[2, v] = F32(0.5) * (values[k, behind, i] - values[k, before, i])
                     raw[3, v] = F32(0.5) * (values[above, j, i] - values[below, j, i])
-                    if np.isnan(raw[0, v] + raw[1, v] + raw[2, v] + raw[3, v]):
-                        weights[v] = raw[0, v] = raw[1, v] = raw[2, v] = raw[3, v] = 0
                     v += 1
         total = F32(1e-6)
-        for v in range(voxels):
+        for v in range(_VOXELS):
+            known = not np.isnan(raw[0, v] + raw[1, v] + raw[2, v] + raw[3, v])
+            weights[v] = rows[n, 0, v] if known else F32(0)
             total += weights[v]
-        for v in range(voxels):
-            weights[v] /= total
+            for channel in range(4):
+                raw[channel, v] = raw[channel, v] if known else F32(0)
+        for v in range(_VOXELS):
+            rows[n, 0, v] = weights[v] = weights[v] / total
         for channel in range(4):
             mean = F32(0)
-            for v in range(voxels):
+            for v in range(_VOXELS):
                 mean += weights[v] * raw[channel, v]
-            for v in range(voxels):
+            for v in range(_VOXELS):
                 raw[channel, v] -= mean
             if channel == 0:
                 grey[1, n] = mean
-        power = _weighted_dot(weights, raw[0], raw[0])
+        power = _weighted_dot(weights, raw, 0, 0)
         gain = F32(1) / np.sqrt(power + F32(NOISE**2))
         for channel in range(1, 4):
             # A shift that only changes contrast cannot be seen.
-            along = _weighted_dot(weights, raw[0], raw[channel]) / (power + F32(1e-12))
-            for v in range(voxels):
+            along = _weighted_dot(weights, raw, 0, channel) / (power + F32(1e-12))
+            for v in range(_VOXELS):
                 raw[channel, v] = (raw[channel, v] - along * raw[0, v]) * gain
                 rows[n, 1 + channel, v] = weights[v] * raw[channel, v]
-        for v in range(voxels):
+        for v in range(_VOXELS):
             rows[n, 1, v] = weights[v] * raw[0, v] / np.sqrt(power + F32(1e-12))
         for a in range(3):
             for b in range(a + 1):
-                stiffness[n, a, b] = stiffness[n, b, a] = _weighted_dot(weights, raw[1 + a], raw[1 + b])
-        grey[0, n] = np.sqrt(power) if total > _LEAST_KNOWN * voxels else 0
+                stiffness[n, a, b] = stiffness[n, b, a] = _weighted_dot(weights, raw, 1 + a, 1 + b)
+        grey[0, n] = np.sqrt(power) if total > _LEAST_KNOWN * _VOXELS else 0
 
 
-@kernel
-def _weighted_dot(weights: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.float32:
+@inline
+def _weighted_dot(weights: np.ndarray, raw: np.ndarray, one: int, other: int) -> np.float32:
     total = F32(0)
     for v in range(len(weights)):
-        total += weights[v] * one[v] * other[v]
+        total += weights[v] * raw[one, v] * raw[other, v]
     return total
 
 
-@kernel
-def gather(values: np.ndarray, frame: np.ndarray, offsets: np.ndarray, found: np.ndarray) -> None:
-    flat, xs, ys, zs = values.reshape(-1), offsets[0], offsets[1], offsets[2]
-    xx, xy, xz, x0 = frame[0, 0], frame[0, 1], frame[0, 2], frame[0, 3]
-    yx, yy, yz, y0 = frame[1, 0], frame[1, 1], frame[1, 2], frame[1, 3]
-    zx, zy, zz, z0 = frame[2, 0], frame[2, 1], frame[2, 2], frame[2, 3]
-    for v in range(len(found)):
-        a, b, c = xs[v], ys[v], zs[v]
-        x, y, z = x0 + xx * a + xy * b + xz * c, y0 + yx * a + yy * b + yz * c, z0 + zx * a + zy * b + zz * c
-        found[v] = value_at(flat, values.shape, x, y, z)
-
-
-@kernel
+@inline
 def _fill_unknown(
-    rows: np.ndarray, frame: np.ndarray, offsets: np.ndarray, shape: tuple[int, ...], seen: np.ndarray
+    rows: np.ndarray, n: int, frame: np.ndarray, offsets: np.ndarray, shape: tuple[int, ...], seen: np.ndarray
 ) -> np.float32:
     """Continue the unknown as the known part suggests, which pulls nowhere. Gives the known share."""
     known = grey = pattern = power = match = F32(0)
@@ -244,13 +236,15 @@ def _fill_unknown(
         x, y, z = moved(frame, offsets[0, v], offsets[1, v], offsets[2, v])
         if not within(shape, x, y, z):
             seen[v] = np.nan
-        elif rows[0, v] > 0 and not np.isnan(seen[v]):
-            known, grey, pattern = known + rows[0, v], grey + rows[0, v] * seen[v], pattern + rows[1, v]
-            power, match = power + rows[1, v] ** 2 / rows[0, v], match + rows[1, v] * seen[v]
+        elif rows[n, 0, v] > 0 and not np.isnan(seen[v]):
+            known, grey, pattern = known + rows[n, 0, v], grey + rows[n, 0, v] * seen[v], pattern + rows[n, 1, v]
+            power, match = power + rows[n, 1, v] ** 2 / rows[n, 0, v], match + rows[n, 1, v] * seen[v]
     slope = (match - pattern * grey / known) / (power - pattern * pattern / known + F32(0.02))
     for v in range(len(seen)):
         if np.isnan(seen[v]):
-            seen[v] = grey / known + slope * (rows[1, v] / rows[0, v] - pattern / known) if rows[0, v] > 0 else 0
+            seen[v] = (
+                grey / known + slope * (rows[n, 1, v] / rows[n, 0, v] - pattern / known) if rows[n, 0, v] > 0 else 0
+            )
     return known
 
 
@@ -266,17 +260,18 @@ def _compare(
     values: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    frame, seen = np.empty((3, 4), np.float32), np.empty(rows.shape[2], np.float32)
+    frame, seen = np.empty((3, 4), np.float32), np.empty(_VOXELS, np.float32)
+    flat, scratch = values.reshape(-1), scratch_for(_VOXELS)
     for n in range(start, stop):
-        f, clear, hopeless = frames[n], True, False
+        clear, hopeless = True, False
         for row in range(3):
             a, b, c = to_index[row, 0], to_index[row, 1], to_index[row, 2]
             i, j, k = (
-                a * f[0, 0] + b * f[1, 0] + c * f[2, 0],
-                a * f[0, 1] + b * f[1, 1] + c * f[2, 1],
-                a * f[0, 2] + b * f[1, 2] + c * f[2, 2],
+                a * frames[n, 0, 0] + b * frames[n, 1, 0] + c * frames[n, 2, 0],
+                a * frames[n, 0, 1] + b * frames[n, 1, 1] + c * frames[n, 2, 1],
+                a * frames[n, 0, 2] + b * frames[n, 1, 2] + c * frames[n, 2, 2],
             )
-            place, reach = a * f[0, 3] + b * f[1, 3] + c * f[2, 3] + to_index[row, 3], 0.0
+            place, reach = a * frames[n, 0, 3] + b * frames[n, 1, 3] + c * frames[n, 2, 3] + to_index[row, 3], 0.0
             for column in range(3):
                 frame[row, column] = i * axes[0, column] + j * axes[1, column] + k * axes[2, column]
                 reach += abs(frame[row, column]) * (SIDE - 1) / 2
@@ -285,12 +280,11 @@ def _compare(
             hopeless = hopeless or not -1.5 <= place <= values.shape[2 - row] + 0.5
         known = F32(0)
         if not hopeless:
-            gather(values, frame, offsets, seen)
+            gather(flat, values.shape, frame, offsets, scratch, seen)
             for v in range(len(seen)):
                 known += seen[v]
-            known = (
-                F32(1) if clear and not np.isnan(known) else _fill_unknown(rows[n], frame, offsets, values.shape, seen)
-            )
+            whole = clear and not np.isnan(known)
+            known = F32(1) if whole else _fill_unknown(rows, n, frame, offsets, values.shape, seen)
         if known < _LEAST_KNOWN:
             for column in range(5):
                 found[n, column] = 0

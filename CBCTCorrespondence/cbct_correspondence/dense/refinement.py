@@ -1,10 +1,11 @@
 """From one matrix to the whole mapping: first all bone together, then each segment on its own."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from ..compute import in_parallel
+from ..compute import together
 from ..grid import apply_affine
 from ..mapping import Mapping, Part
 from ..motion import Motion
@@ -14,7 +15,7 @@ from .pieces import with_pieces
 from .reference import Region
 
 _COARSE = (Stage(4, 2, 4, 8, 0.12, 0.3, 0.7), Stage(4, 2, 2, 6, 0.12, 0.3, 0.7))
-_FINE = (Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5))
+_MIDDLE, _FINE = Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5)
 _PART_MIDDLE, _PART_FINE = Stage(2, 2, 2, 8, 0.05, 0.12, 0.7), Stage(1, 3, 3, 8, 0.05, 0.12, 0.3)
 # Between people many fits are nearly as good, and sparse patches would let noise choose among them.
 _DENSE_MIDDLE, _DENSE_FINE = Stage(2, 1, 2, 8, 0.05, 0.12, 0.7), Stage(1, 2, 3, 8, 0.05, 0.12, 0.5)
@@ -34,25 +35,26 @@ def coarse_motion(reference: Region, target: Region, matrix: np.ndarray) -> Moti
 def cut_ahead(regions: Sequence[Region]) -> Sequence[Region]:
     """Cut the finer patches that will be needed, while a core is free."""
     for region in regions:
-        for stage in (_PART_MIDDLE, _PART_FINE) if region.territory else _FINE[1:]:
+        for stage in (_PART_MIDDLE, _PART_FINE) if region.territory else (_FINE,):
             region.patches(stage.level, stage.stride)
     return regions
 
 
-def shared_motion(reference: Region, target: Region, coarse: Motion) -> Motion:
-    return _fit(reference, target, coarse, *_FINE)
+def middle_motion(reference: Region, target: Region, coarse: Motion) -> Motion:
+    return _fit(reference, target, coarse, _MIDDLE)
 
 
 def mapping_of(
-    reference: Region, segments: Sequence[Region], target: Region, shared: Motion, locate: Locator, alike: bool
+    reference: Region, segments: Sequence[Region], target: Region, middle: Motion, locate: Locator, alike: bool
 ) -> Mapping:
     """Only scans that are `alike`, as those of one patient are, have rigid bone in common."""
-    shown = [region for region in segments if _is_shown(region, target, shared)]
-    fit = _same_part if alike else _other_part
-    parts = in_parallel(lambda region: fit(region, target, shared, locate), shown[::-1])[::-1]
-    if not alike and not parts:
-        shared = _fit(reference, target, shared, _DENSE_FINE)
-    mapping = Mapping(shared, tuple(parts), target.pyramid.scale)
+    shown = [region for region in segments if _is_shown(region, target, middle)]
+    fit, stages = _same_part if alike else _other_part, (_FINE,) if alike or shown else (_FINE, _DENSE_FINE)
+    shared, *largest_first = together(
+        partial(_fit, reference, target, middle, *stages),
+        *(partial(fit, region, target, middle, locate) for region in shown[::-1]),
+    )
+    mapping = Mapping(shared, tuple(largest_first[::-1]), target.pyramid.scale)
     return with_pieces(mapping, reference, target, locate) if alike else mapping
 
 

@@ -15,7 +15,7 @@ from .patches import compare
 from .reference import Region
 
 GOOD = 0.88  # A correlation
-_MOST_GROUPS, _MOST_SEARCHES = 8, 4
+_MOST_GROUPS, _MOST_SEARCHES = 8, 6
 _SAMPLES, _SEEDS, _NEIGHBOURS = 3000, 16, 50
 _TOLERANCE = 0.4  # Lengths are in units of the scale.
 _CLUSTER, _FEWEST_IN_CLUSTER = 7.0, 15

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from ..compute import kernel
 from ..grid import Grid, affine
-from ..interpolation import F32, cell
+from ..interpolation import F32, cell, moved
 
 _UPPER = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
 
@@ -21,10 +21,10 @@ class Springs:
     force: np.ndarray
 
     def on(self, grid: Grid) -> np.ndarray:
-        """Shared among the nodes around each point: [9, z, y, x], the stiffness's upper triangle and then the force."""
+        """Shared among the nodes around each point: [z, y, x, 9], the stiffness's upper triangle and then the force."""
         sums = np.zeros((*grid.shape, 9), np.float32)
-        _spread(grid.index(self.points), self.stiffness, self.force, sums)
-        return np.ascontiguousarray(np.moveaxis(sums, -1, 0))
+        _spread(self.points, grid.to_index, self.stiffness, self.force, sums)
+        return sums
 
 
 def linear_step(springs: Springs, strain_cost: float) -> np.ndarray:
@@ -57,15 +57,25 @@ def field_step(
     springs: np.ndarray, strained: np.ndarray, stretch: float, bend: float, damping: float, iterations: int
 ) -> np.ndarray:
     """The step [z, y, x, 3] that minimises the cost of springs on its nodes plus the roughness of `strained` + step."""
-    shape, system, start = springs.shape[1:], springs.reshape(9, -1), np.ascontiguousarray(strained.reshape(-1, 3).T)
+    # A plane of loose nodes at either end lets every node look at six neighbours.
+    (depth, height, width), plane = springs.shape[:3], springs[0, ..., 0].size
+    system, start = (_by_channel(values.reshape(depth * plane, -1), plane) for values in (springs, strained))
     # Links to the next node along x, y and z; none across the border.
-    links = np.ones((3, *shape), np.float32)
-    links[0, :, :, -1] = links[1, :, -1] = links[2, -1] = 0
-    strides = np.array([1, shape[2], shape[1] * shape[2]])
-    step = _conjugate_gradients(
-        system, start, links.reshape(3, -1), strides, F32(stretch), F32(bend), F32(damping), iterations
-    )
-    return np.ascontiguousarray(step.T).reshape(strained.shape)
+    links = np.zeros((3, depth + 2, height, width), np.float32)
+    links[0, 1:-1, :, :-1] = links[1, 1:-1, :-1] = links[2, 1:-2] = 1
+    costs = F32(stretch), F32(bend), F32(damping)
+    step = _conjugate_gradients(system, start, links.reshape(3, -1), (width, plane), *costs, iterations)
+    return np.stack(list(step[:, plane:-plane]), -1).reshape(strained.shape)
+
+
+@kernel
+def _by_channel(values: np.ndarray, border: int) -> np.ndarray:
+    channels = np.zeros((values.shape[1], len(values) + 2 * border), np.float32)
+    for block in range(0, len(values), 256):
+        for channel in range(len(channels)):
+            for n in range(block, min(block + 256, len(values))):
+                channels[channel, np.uint32(n + border)] = values[np.uint32(n), channel]
+    return channels
 
 
 @kernel
@@ -83,11 +93,16 @@ def _linear_system(points: np.ndarray, stiffness: np.ndarray, force: np.ndarray)
 
 
 @kernel
-def _spread(places: np.ndarray, stiffness: np.ndarray, force: np.ndarray, system: np.ndarray) -> None:
-    for n in range(len(places)):
-        i, x = cell(places[n, 0], system.shape[2])
-        j, y = cell(places[n, 1], system.shape[1])
-        k, z = cell(places[n, 2], system.shape[0])
+def _spread(
+    points: np.ndarray, to_index: np.ndarray, stiffness: np.ndarray, force: np.ndarray, system: np.ndarray
+) -> None:
+    for n in range(len(points)):
+        place = moved(to_index, points[n, 0], points[n, 1], points[n, 2])
+        (i, x), (j, y), (k, z) = (
+            cell(place[0], system.shape[2]),
+            cell(place[1], system.shape[1]),
+            cell(place[2], system.shape[0]),
+        )
         s = stiffness[n]
         terms = (s[0, 0], s[0, 1], s[0, 2], s[1, 1], s[1, 2], s[2, 2], force[n, 0], force[n, 1], force[n, 2])
         for corner in range(8):
@@ -100,37 +115,36 @@ def _spread(places: np.ndarray, stiffness: np.ndarray, force: np.ndarray, system
 
 @kernel
 def _laplacian(
-    values: np.ndarray, links: np.ndarray, strides: np.ndarray, flow: np.ndarray, result: np.ndarray
+    values: np.ndarray, links: np.ndarray, strides: tuple[int, int], gain: float, own: float, result: np.ndarray
 ) -> None:
-    for n in range(len(result)):
-        result[n] = 0
-    for axis in range(3):
-        link, ahead, receiving = links[axis], values[strides[axis] :], result[strides[axis] :]
-        for n in range(len(ahead)):
-            flow[n] = link[n] * (values[n] - ahead[n])
-            result[n] += flow[n]
-        for n in range(len(ahead)):
-            receiving[n] -= flow[n]
+    """`gain` times the Laplacian, plus `own` times the values."""
+    x, y, z = np.uint64(1), np.uint64(strides[0]), np.uint64(strides[1])
+    for n in range(z, np.uint64(len(result)) - z):
+        here = values[n]
+        result[n] = own * here + gain * (
+            links[0, n] * (here - values[n + x])
+            + links[0, n - x] * (here - values[n - x])
+            + links[1, n] * (here - values[n + y])
+            + links[1, n - y] * (here - values[n - y])
+            + links[2, n] * (here - values[n + z])
+            + links[2, n - z] * (here - values[n - z])
+        )
 
 
 @kernel
 def _roughness(
     field: np.ndarray,
     links: np.ndarray,
-    strides: np.ndarray,
+    strides: tuple[int, int],
     stretch: float,
     bend: float,
     work: np.ndarray,
     result: np.ndarray,
 ) -> None:
     """The gradient of the field's stretching and bending energy."""
-    once, flow = work[0], work[1]
     for axis in range(3):
-        total = result[axis]
-        _laplacian(field[axis], links, strides, flow, once)
-        _laplacian(once, links, strides, flow, total)
-        for n in range(len(total)):
-            total[n] = stretch * once[n] + bend * total[n]
+        _laplacian(field[axis], links, strides, F32(1), F32(0), work)
+        _laplacian(work, links, strides, bend, stretch, result[axis])
 
 
 @kernel
@@ -151,14 +165,14 @@ def _conjugate_gradients(
     system: np.ndarray,
     start: np.ndarray,
     links: np.ndarray,
-    strides: np.ndarray,
+    strides: tuple[int, int],
     stretch: float,
     bend: float,
     damping: float,
     iterations: int,
 ) -> np.ndarray:
     count = system.shape[1]
-    inverse, work = np.empty((6, count), np.float32), np.empty((2, count), np.float32)
+    inverse, work = np.empty((6, count), np.float32), np.zeros(count, np.float32)
     own = F32(6) * stretch + F32(42) * bend
     for n in range(count):
         for term in (0, 3, 5):

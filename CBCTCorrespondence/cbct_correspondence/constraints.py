@@ -14,7 +14,7 @@ from .motion import Motion
 from .volume import Volume
 
 MAX_CORRECTIONS = 500
-_REACH = 5.0  # How far small errors stay alike, in units of the scale
+_REACH = 4.0  # How far small errors stay alike, in units of the scale
 _PLACING_ERROR = 0.15
 
 

@@ -158,7 +158,7 @@ def _box_of(points: np.ndarray) -> np.ndarray:
 
 
 def _in_box(points: np.ndarray, box: np.ndarray) -> np.ndarray:
-    return _boxed(np.require(points, float, "CW"), box)
+    return _boxed(np.require(points, float, ["C", "W"]), box)
 
 
 @kernel

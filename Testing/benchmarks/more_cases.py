@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib import import_module
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +102,20 @@ def wide_open(data: Path, rng: np.random.Generator) -> Cases:
         yield f"{degrees}-other", other, after, {}
 
 
+def one_label(data: Path, rng: np.random.Generator) -> Cases:
+    """follow-up and treatment, with one label over both jaws."""
+    for name, *scans, _ in chain(make.follow_up(data, rng), make.treatment(data, rng)):
+        pieces = (sitk.GetArrayViewFromImage(scan.labels) for scan in scans)
+        jaws = ((labels > 0) & (labels != make.PIECES["cranial_base"]) for labels in pieces)
+        yield name, *map(make.with_labels, scans, jaws), {}
+
+
+def no_labels(data: Path, rng: np.random.Generator) -> Cases:
+    """follow-up and treatment, with landmarks alone."""
+    for name, *scans, _ in chain(make.follow_up(data, rng), make.treatment(data, rng)):
+        yield name, *(replace(scan, labels=None) for scan in scans), {}
+
+
 def heads_8_bit(data: Path, rng: np.random.Generator) -> Cases:
     """heads, with each target windowed to 8 bits, bone saturating."""
     for name, reference, target, _ in make.heads(data, rng):
@@ -120,7 +134,7 @@ def heads_3_mm(data: Path, rng: np.random.Generator) -> Cases:
 
 
 if __name__ == "__main__":
-    suites = (teeth_warp, teeth_follow_up, local_change, wide_open, heads_8_bit, heads_3_mm)
+    suites = (teeth_warp, teeth_follow_up, local_change, wide_open, one_label, no_labels, heads_8_bit, heads_3_mm)
     make.SUITES = {suite.__name__.replace("_", "-"): suite for suite in suites}
     del sys.argv[1]
     make.main()

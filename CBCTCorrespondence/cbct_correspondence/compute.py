@@ -5,8 +5,9 @@ work between kernels, compiles faster, and is safe to call from several threads.
 """
 
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -16,7 +17,7 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OPTIONS)
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-# One more than the caller needs beside it, to take its place while it waits.
+# More than the cores, to take the places of threads that wait.
 _pool = ThreadPoolExecutor(2 * THREADS, "cbct-correspondence")
 
 
@@ -26,15 +27,24 @@ class _Cores:
     def __init__(self) -> None:
         self._busy, self._lock = 0, threading.Lock()
 
-    def take(self, wanted: int) -> int:
+    def take(self) -> bool:
         with self._lock:
-            taken = max(min(wanted, THREADS - 1 - self._busy), 0)
-            self._busy += taken
-        return taken
+            idle = self._busy < THREADS - 1
+            self._busy += idle
+        return idle
 
-    def free(self, count: int) -> None:
+    def free(self, count: int = 1) -> None:
         with self._lock:
             self._busy -= count
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """The caller's own, while it waits."""
+        self.free()
+        try:
+            yield
+        finally:
+            self.free(-1)
 
 
 _cores = _Cores()
@@ -66,24 +76,18 @@ def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
             with lock:
                 waiting.clear()
 
-    def help_out() -> None:
-        try:
-            drain()
-        finally:
-            _cores.free(1)
-
-    helpers = [_pool.submit(help_out) for _ in range(_cores.take(min(THREADS, len(items)) - 1))]
+    helpers: list[Future[None]] = []
     try:
+        while len(helpers) < len(items) - 1 and _cores.take():
+            helpers.append(_pool.submit(drain))
+            helpers[-1].add_done_callback(lambda _: _cores.free())
         drain()
     finally:
-        if helpers:
-            _cores.free(1)
-            started = [helper for helper in helpers if not helper.cancel()]
-            try:
-                for helper in started:
-                    helper.result()
-            finally:
-                _cores.free(len(helpers) - len(started) - 1)
+        if started := [helper for helper in helpers if not helper.cancel()]:
+            with _cores.lent():
+                wait(started)
+    for helper in started:
+        helper.result()
     return results
 
 

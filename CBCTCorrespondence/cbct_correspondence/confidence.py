@@ -83,7 +83,7 @@ def _expected_errors(
     misfit[suspect] *= mapping.parting(nodes[suspect]) < mapping.scale
     causes = [
         8 * np.maximum(misfit - _USUAL_MISFIT, 0),
-        np.maximum(bend - 1.5 * roughness - 0.2, 0) * (1 - rigid) * ~certain,
+        np.maximum(0.25 * (bend - roughness), bend - 1.5 * roughness - 0.2).clip(0) * (1 - rigid) * ~certain,
         _DRIFT * remoteness,
     ]
     spread = np.hypot(1.22 * roughness**2.5 / (roughness**2.5 + 0.3), _LEAST_SPREAD)

@@ -9,12 +9,13 @@ from .confidence import Confidence
 from .errors import InputError
 from .grid import apply_affine
 from .limits import check_limit
-from .mapping import Mapping
+from .mapping import RELEASED, Mapping
 from .motion import Motion
 from .volume import Volume
 
 MAX_CORRECTIONS = 500
 _REACH = 4.0  # How far small errors stay alike, in units of the scale
+_CLAIMED = 1.75  # Holds the eight voxels around a point.
 _PLACING_ERROR = 0.15
 
 
@@ -26,6 +27,7 @@ def constrained(
     if not len(here):
         return mapping, confidence
     _check_agree(here, there, mapping)
+    mapping = _with_owners_settled(mapping, here, there)
     # A large error is shared more widely, and would fold the field if it were not.
     reach = np.maximum(_REACH * mapping.scale, 1.5 * np.linalg.norm(there - mapping.forward(here), axis=1))
     owner = mapping.owners(here)[0]
@@ -47,6 +49,21 @@ def constrained(
         replace(mapping, shared=_through(mapping.shared, here, there, reach), parts=parts),
         replace(confidence, errors=lowered(confidence.errors), spread=lowered(confidence.spread)),
     )
+
+
+def _with_owners_settled(mapping: Mapping, here: np.ndarray, there: np.ndarray) -> Mapping:
+    """Where parts that move differently meet, a correction says which of them its point belongs to."""
+    parts, contested = list(mapping.parts), mapping.parting(here) > mapping.scale
+    for point, goal in zip(here[contested], there[contested], strict=True):
+        near = [number for number, part in enumerate(parts) if len(part.reach(point[None])[0])]
+        owner = min(near, key=lambda number: float(np.linalg.norm(parts[number].motion.forward(point) - goal)))
+        for number in near:
+            grid, values = parts[number].distance.grid, parts[number].distance.values.copy()
+            box = grid.box_around([point], _CLAIMED * mapping.scale)
+            away = np.linalg.norm(grid.crop(box).points() - point, axis=-1) / mapping.scale
+            np.copyto(values[box], -1 if number == owner else RELEASED, where=away < _CLAIMED)
+            parts[number] = replace(parts[number], distance=Volume(values, grid))
+    return replace(mapping, parts=tuple(parts))
 
 
 def _check_agree(here: np.ndarray, there: np.ndarray, mapping: Mapping) -> None:

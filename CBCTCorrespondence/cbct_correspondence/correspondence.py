@@ -174,8 +174,9 @@ class Correspondence:
 
         def origins(places: np.ndarray) -> np.ndarray:
             found, reached = mapping.backward(places)
-            # Bone is not stretched across a gap, but what is soft is.
-            return np.where((reached | (self.reference_greys.at(found) < BONE_THRESHOLD))[:, None], found, np.nan)
+            # Bone is not stretched across a gap, unless the target has bone there. What is soft is.
+            torn = ~reached & ~(self.reference_greys.at(found) < BONE_THRESHOLD)
+            return np.where((torn & ~(self.target_greys.at(places) > BONE_THRESHOLD))[:, None], np.nan, found)
 
         return Route(mapping.forward, origins, mapping.scale)
 

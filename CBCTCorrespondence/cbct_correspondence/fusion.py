@@ -43,7 +43,8 @@ def fuse_points(
         fused = (weights[..., None] * places).sum(0)
     # The references' errors are partly the target's own, and so do not all average out.
     shared = (weights * errors).sum(0) ** 2 * (1 + (weights**2).sum(0)) / 2
-    return fused, np.sqrt(shared + ((trust / trust.sum(0) * misses) ** 2).sum(0))
+    heard = np.sqrt(trust)  # A reference that is outweighed still casts doubt.
+    return fused, np.sqrt(shared + ((heard / heard.sum(0) * misses) ** 2).sum(0))
 
 
 def fuse_segments(correspondences: Sequence[Correspondence], segments: Sequence[Sequence[Segment]]) -> list[Segment]:

@@ -83,7 +83,8 @@ def test_an_enormous_image_is_refused_under_a_memory_cap(inputs, name, cause):
 
 def test_ctrl_c_while_results_are_written_leaves_nothing(inputs):
     press_when_the_report_is_opened = (
-        "import _thread\n"
+        "import _thread, signal\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job starts with it ignored.
         "def hook(event, details):\n"
         "    if event == 'open' and '.unfinished-' in str(details[0]) and str(details[0]).endswith('report.json'):\n"
         "        _thread.interrupt_main()\n"

@@ -238,6 +238,37 @@ def test_a_chin_that_was_cut_off_and_set_forward_is_followed(heads, reference, l
         assert misses(result.transfer_points(heads[0].landmarks[name]), heads[0].landmarks[name] + shift) < 0.4
 
 
+def test_a_jaw_that_opened_and_grew_is_followed_without_labels(heads, reference, opened):
+    grid, hinge = Grid.of(heads[0].image), heads[0].landmarks["Co_L"] * [0, 1, 1]
+    growth = sitk.ScaleTransform(3, [1 / 1.03] * 3)
+    growth.SetCenter(hinge.tolist())
+    result = cc.match(reference, sitk.Resample(opened[0], growth, defaultPixelValue=-1000))
+    for jaw, shift in ((1, opened[1]), (2, 0)):
+        points = grid.world(np.argwhere(ndimage.binary_erosion(voxels_of(heads[0].labels) == jaw))[:, ::-1])
+        errors = misses(result.transfer_points(points), hinge + 1.03 * (points + shift - hinge))
+        assert errors.mean() < 0.45
+
+
+def test_a_correction_between_parted_jaws_changes_sides_and_bends_neither(heads, reference, opened):
+    result, jaws = cc.match(reference, opened[0], labels=heads[0].labels), voxels_of(heads[0].labels)
+    upper = result.reference_grid.world(np.argwhere(jaws == 2)[:, ::-1])
+    touching = result.reference_grid.world(
+        np.argwhere((jaws == 2) & ndimage.binary_dilation(jaws == 1, iterations=2))[:1, ::-1]
+    )
+    corrected = result.corrected(touching, touching + opened[1])
+    assert misses(corrected.transfer_points(touching), touching + opened[1]) < 0.01
+    others = upper[misses(upper, touching) > 4]
+    assert misses(corrected.transfer_points(others), result.transfer_points(others)).max() < 0.1
+
+
+@pytest.mark.parametrize("softer", ["reference", "target"])
+def test_a_softer_scan_does_not_pass_for_growth(heads, softer):
+    scans = {"reference": heads[0].image, "target": heads[0].image}
+    scans[softer] = sitk.SmoothingRecursiveGaussian(heads[0].image, 1.5)
+    points = points_of(heads[0])
+    assert misses(cc.match(**scans).transfer_points(points), points).mean() < 0.3
+
+
 def test_a_point_on_an_even_wall_or_in_a_changed_place_is_vaguer_than_one_on_a_corner():
     z, y, x = np.indices((30, 30, 30)) - 15
     corner, wall = (

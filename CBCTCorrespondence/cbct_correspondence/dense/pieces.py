@@ -3,16 +3,17 @@
 One smooth field cannot let a condyle slide in its fossa. But it gets most of the jaw right, and that tells the motion.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from ..carrying import cropped
+from ..compute import in_parallel
 from ..grid import Grid
 from ..mapping import HELD, Mapping, Part
-from ..morphology import flooded
+from ..morphology import dilated, flooded
 from ..motion import Motion
 from ..outlines import Greys
 from ..poses import Locator
@@ -29,7 +30,7 @@ _FEWEST_MENDED = 15
 _NOISE_MISFIT, _CLEARLY = 0.015, 0.7
 _SAME_PLACE = 0.4  # In units of the scale
 _FAINT_BONE, _SOLID_BONE = 1.45, 2.2
-_FLOOD_STEPS = 12
+_FLOOD_STEPS, _FRINGE = 12, 2.5
 _AS_BEFORE = 255  # The mark of bone that keeps the motion that it has
 
 
@@ -83,7 +84,11 @@ def _parted(
         whole = part.rigid or np.count_nonzero(part.distance.at(mended) < 1) < _FEWEST_MENDED
         parts += [part] if whole else _split(part, marks[box], heights[box], motions, scan.grid)
     outside = flooded(marks * bone, heights, bone, _FLOOD_STEPS) * ~claimed
-    return replace(mapping, parts=(*parts, *_marked(Volume(outside, scan.grid), motions, scan.grid)))
+    # The other bone needs a part too, or the pieces would draw along what lies beside them.
+    return replace(
+        mapping,
+        parts=(*parts, *_shared_out(mapping.shared, bone & ~claimed, Volume(outside, scan.grid), motions, scan.grid)),
+    )
 
 
 def _planted(seeds: np.ndarray, centres: np.ndarray, grid: Grid) -> np.ndarray:
@@ -117,22 +122,32 @@ def _seeds(places: np.ndarray, fits: np.ndarray, before: np.ndarray) -> np.ndarr
     """For each patch, the mark of the motion that clearly explains it best; zero if none does."""
     winner, best = fits.argmax(0), fits.max(0)
     rival = np.where(np.linalg.norm(places - places[winner, range(len(winner))], axis=2) > _SAME_PLACE, fits, 0).max(0)
-    seeds = np.where((best > GOOD) & (_misfit(best) < _misfit(rival) - _CLEARLY), winner + 1, 0)
-    return np.where((before > GOOD) & (_misfit(before) < _misfit(best) - _CLEARLY), _AS_BEFORE, seeds)
+    seeds = np.where((best > np.maximum(before, GOOD)) & (_misfit(best) < _misfit(rival) - _CLEARLY), winner + 1, 0)
+    return np.where((before > GOOD) & (_misfit(before) < _misfit(best) - _CLEARLY / 2), _AS_BEFORE, seeds)
 
 
 def _split(part: Part, marks: np.ndarray, heights: np.ndarray, motions: dict[int, Motion], grid: Grid) -> list[Part]:
-    """A segment's pieces, and what is left of it."""
     inside = part.distance.values < 0
     marks = flooded(marks * inside, np.ascontiguousarray(heights), inside, _FLOOD_STEPS)
-    rest = Segment(*cropped(inside & ~np.isin(marks, list(motions)), part.distance.grid))
+    return _shared_out(part.motion, inside, Volume(marks, part.distance.grid), motions, grid)
+
+
+def _shared_out(
+    before: Motion, inside: np.ndarray, marks: Volume, motions: dict[int, Motion], grid: Grid
+) -> list[Part]:
+    """A part for each mark, and one for the unmarked rest, which moves as `before`."""
+
+    def distances(mask: np.ndarray) -> list[Volume]:
+        return [territory.distance for territory in territories_of([Segment(*cropped(mask, marks.grid))], grid)]
+
+    # What the floods have left on a piece's surface is that piece's.
+    rest = inside & ~dilated(np.isin(marks.values, list(motions), kind="table"), _FRINGE)
+    *pieces, left = in_parallel(distances, [*(marks.values == mark for mark in motions), rest])
     return [
-        *_marked(Volume(marks, part.distance.grid), motions, grid),
-        *(replace(part, distance=territory.distance, guessed=True) for territory in territories_of([rest], grid)),
+        *(
+            Part(motion.on(distance.grid.strided(4)), distance, rigid=True, guessed=True)
+            for motion, found in zip(motions.values(), pieces, strict=True)
+            for distance in found
+        ),
+        *(Part(before, distance, guessed=True) for distance in left),
     ]
-
-
-def _marked(marks: Volume, motions: dict[int, Motion], grid: Grid) -> Iterator[Part]:
-    for mark, motion in motions.items():
-        for territory in territories_of([Segment(*cropped(marks.values == mark, marks.grid))], grid):
-            yield Part(motion.on(territory.distance.grid.strided(4)), territory.distance, rigid=True, guessed=True)

@@ -1,18 +1,23 @@
 """From one matrix to the whole mapping: first all bone together, then each segment on its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ..compute import together
+from ..compute import in_parallel, together
 from ..grid import apply_affine
 from ..mapping import Mapping, Part
 from ..motion import Motion
 from ..poses import Locator, similarity
+from ..territories import Territory
+from ..volume import Volume
 from .fitting import Side, Stage, agreement, fit_field, fit_linear
+from .patches import compare
 from .pieces import with_pieces
 from .reference import Region
+from .sharpness import equally_sharp
 
 _COARSE = (Stage(4, 2, 4, 8, 0.12, 0.3, 0.7), Stage(4, 2, 2, 6, 0.12, 0.3, 0.7))
 _MIDDLE, _FINE = Stage(2, 2, 3, 8, 0.05, 0.12, 0.7), Stage(1, 3, 4, 8, 0.05, 0.12, 0.5)
@@ -21,7 +26,8 @@ _PART_MIDDLE, _PART_FINE = Stage(2, 2, 2, 8, 0.05, 0.12, 0.7), Stage(1, 3, 3, 8,
 _DENSE_MIDDLE, _DENSE_FINE = Stage(2, 1, 2, 8, 0.05, 0.12, 0.7), Stage(1, 2, 3, 8, 0.05, 0.12, 0.5)
 _LOCAL_CHANGE = Stage(1, 2, 2, 10, 0.02, 0.02, 0)
 _FEWEST_PATCHES = 4
-_CLEAR_GAIN = 0.03  # In correlation
+_GUESSED_RIM = 1.5
+_CLEAR_GAIN, _SLIGHT_GAIN = 0.03, 0.002  # In correlation
 _ELSEWHERE = 4.0  # A pose nearer than this to the shared motion, in units of the scale, is no new idea.
 _CHANGED_PATCHES = 8
 
@@ -48,6 +54,8 @@ def mapping_of(
     reference: Region, segments: Sequence[Region], target: Region, middle: Motion, locate: Locator, alike: bool
 ) -> Mapping:
     """Only scans that are `alike`, as those of one patient are, have rigid bone in common."""
+    if alike:
+        reference, segments, target = equally_sharp(reference, segments, target)
     shown = [region for region in segments if _is_shown(region, target, middle)]
     fit, stages = _same_part if alike else _other_part, (_FINE,) if alike or shown else (_FINE, _DENSE_FINE)
     shared, *largest_first = together(
@@ -55,7 +63,27 @@ def mapping_of(
         *(partial(fit, region, target, middle, locate) for region in shown[::-1]),
     )
     mapping = Mapping(shared, tuple(largest_first[::-1]), target.pyramid.scale)
-    return with_pieces(mapping, reference, target, locate) if alike else mapping
+    if not alike:
+        return mapping
+    parted = with_pieces(mapping, reference, target, locate)
+    return replace(parted, parts=tuple(in_parallel(partial(_grown, reference, target, mapping), parted.parts)))
+
+
+def _grown(reference: Region, target: Region, unparted: Mapping, part: Part) -> Part:
+    """Let a guessed piece bend if the field explained most of it better, as where the patient has grown."""
+    if not (part.guessed and part.rigid):
+        return part
+    patches, (own, distance) = reference.patches(1, 3), part.reach(reference.patches(1, 3).centres)
+    own = own[distance < 1]
+    probes = patches[own[:: len(own) // 2000 + 1]]
+    before = compare(probes, target.pyramid[1], unparted.frames(probes.centres)).correlation
+    rigid = Side(probes, target.pyramid[1]).forward(part.motion).correlation
+    if len(probes) < _FEWEST_PATCHES or np.median(before - rigid) < _SLIGHT_GAIN:
+        return part
+    mask = Volume((part.distance.values < _GUESSED_RIM).astype(np.float32), part.distance.grid)
+    region = Region(reference.pyramid, Territory(part.distance, mask))
+    matrix = fit_linear(region.patches(2, _PART_MIDDLE.stride), target.pyramid[2], part.motion.matrix, 8, 0.1)
+    return replace(part, motion=_fit(region, target, Motion.linear(matrix), _PART_MIDDLE, _PART_FINE), rigid=False)
 
 
 def _fit(region: Region, target: Region, motion: Motion, *stages: Stage) -> Motion:

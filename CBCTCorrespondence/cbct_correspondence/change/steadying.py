@@ -14,7 +14,7 @@ from .rigid import MatchedPair, robust_fit
 
 _SURROUNDINGS, _SHARING, _APART = 18.0, 6.0, 1.0  # in units of the scale
 _FEWEST_PATCHES, _NEAREST_PATCHES = 100, 30
-_LOSS_AROUND, _LOSS_NEARBY = 0.02, 0.04
+_LOSS_AROUND, _MORE_LOSS_NEARBY = 0.02, 0.02
 """How much less the patches may correlate under the rigid motion than under the field, which also fits noise."""
 
 
@@ -55,7 +55,9 @@ def _with_surroundings(pair: MatchedPair, points: np.ndarray, arrivals: np.ndarr
     def loss(chosen: Patches) -> float:
         return agreement(chosen, there, field)[0] - agreement(chosen, there, rigid)[0]
 
-    if loss(patches) > _LOSS_AROUND:
+    if (around := loss(patches)) > _LOSS_AROUND:
         return arrivals
     nearest = np.argsort(np.linalg.norm(points[:, None] - patches.centres, axis=2))[:, :_NEAREST_PATCHES]
-    return np.where([[loss(patches[rows]) <= _LOSS_NEARBY] for rows in nearest], rigid.forward(points), arrivals)
+    # Noise costs as much everywhere; a real change costs more where it is.
+    unchanged = [[loss(patches[rows]) <= max(around, 0) + _MORE_LOSS_NEARBY] for rows in nearest]
+    return np.where(unchanged, rigid.forward(points), arrivals)

@@ -1,8 +1,12 @@
-"""The ways to grow a forest, by name. Needs no numba, so that the shell's help and the panel can list them."""
+"""The kinds of forest, and the shipped one. Needs no numba, so that the shell and the panel can describe them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from .errors import InputError
+
+FORMAT_VERSION = 1
+SHIPPED_PATH = Path(__file__).parent / "data" / "forest.npz"
 
 OBLIQUE, MIXED_METRIC = "oblique", "mixed-metric"
 VARIANTS = {

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cbct_correspondence import train
-from cbct_correspondence.forest.model import SHIPPED_PATH
+from cbct_correspondence.methods import SHIPPED_PATH
 
 TRAINING_HEADS = ("cbct-face", "ct-neck", "ct-visible-female")
 

@@ -11,9 +11,8 @@ import pytest
 import SimpleITK as sitk
 from cbct_correspondence.cli import main
 from cbct_correspondence.features import FeatureSettings
-from cbct_correspondence.forest.model import SHIPPED_PATH
 from cbct_correspondence.forest.training import list_scans
-from cbct_correspondence.methods import VARIANTS
+from cbct_correspondence.methods import SHIPPED_PATH, VARIANTS
 from cbct_correspondence.synthetic import synthetic_pair
 
 OPENKBP = Path(__file__).parents[3] / "shared" / "data" / "openkbp"

@@ -13,11 +13,10 @@ from cbct_correspondence.archive import read_archive
 from cbct_correspondence.errors import InputError
 from cbct_correspondence.files.faults import naming
 from cbct_correspondence.files.output import check_output
-from cbct_correspondence.methods import MIXED_METRIC, OBLIQUE, VARIANTS
+from cbct_correspondence.methods import FORMAT_VERSION, MIXED_METRIC, OBLIQUE, SHIPPED_PATH, VARIANTS
 
 from ..i18n import _
 from ..worker import forestJobs
-from .folders import MODULE_FOLDER
 from .packages import installMissing
 from .reference import checkScan
 from .spaces import ScanSpace
@@ -26,9 +25,6 @@ from .volumes import scanOf
 from .workerProcess import worker
 
 Scan: TypeAlias = slicer.vtkMRMLScalarVolumeNode | str | os.PathLike[str]
-
-_SHIPPED = MODULE_FOLDER / "cbct_correspondence" / "data" / "forest.npz"
-_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ class ForestFacts:
 
 def factsOf(forest: str | Path | None = None) -> ForestFacts:
     """Of a file, or of the shipped forest. `Forest.load` would need numba, which Slicer's own process lacks."""
-    path = Path(forest or _SHIPPED).absolute()
+    path = Path(forest or SHIPPED_PATH).absolute()
     if not os.path.isfile(path):
         raise InputError(_("{path}: no such forest file").format(path=forest))
     return _readFacts(path, path.stat().st_mtime_ns)
@@ -63,7 +59,7 @@ def factsOf(forest: str | Path | None = None) -> ForestFacts:
 
 @lru_cache(maxsize=4)
 def _readFacts(path: Path, modified: int) -> ForestFacts:
-    with read_archive(path, "forest", _FORMAT_VERSION) as (header, arrays):
+    with read_archive(path, "forest", FORMAT_VERSION) as (header, arrays):
         method, scanCount = VARIANTS[header["variant"]], int(header["scan_count"])
         return ForestFacts(path, method, len(arrays["roots"]), scanCount, "moments" in arrays)
 

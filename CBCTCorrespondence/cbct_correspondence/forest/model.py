@@ -3,7 +3,6 @@
 import os
 from dataclasses import asdict, dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +10,11 @@ import numpy as np
 from ..archive import read_archive, write_archive
 from ..errors import InputError
 from ..features import FeatureSettings
-from ..methods import OBLIQUE, VARIANTS
+from ..methods import FORMAT_VERSION, OBLIQUE, SHIPPED_PATH, VARIANTS
 from .consistency import Consistency
 from .samples import TrainingSet, standardise
 from .trees import Trees
 
-FORMAT_VERSION = 1
-SHIPPED_PATH = Path(__file__).parents[1] / "data" / "forest.npz"
 _CONSISTENCY = "consistency_"
 
 

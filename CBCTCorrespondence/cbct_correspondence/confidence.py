@@ -76,9 +76,9 @@ def _expected_errors(
     misfit, bend = ((total / (evidence + _PRIOR)).ravel() for total in (misfit, bend))
     nodes = grid.points().reshape(-1, 3)
     owner, say = mapping.owners(nodes)
-    rigid = np.array([part.rigid for part in mapping.parts] + [False])[owner] * say
+    rigid = mapping.are_rigid(owner) * say
     # Where a rigid segment has slid past another bone, the patches that hold some of both are bound to misfit.
-    certain = np.array([part.rigid and not part.guessed for part in mapping.parts] + [False])[owner]
+    certain = mapping.are_rigid(owner) & ~mapping.are_guessed(owner)
     suspect = np.flatnonzero(certain & (misfit > _USUAL_MISFIT))
     misfit[suspect] *= mapping.parting(nodes[suspect]) < mapping.scale
     causes = [

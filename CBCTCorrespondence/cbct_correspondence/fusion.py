@@ -31,20 +31,19 @@ def fuse_points(
     given = np.isfinite(places).all(2)
     places, errors = np.nan_to_num(places), np.where(given, errors, 1)
     typical = (errors * given).sum(0) / np.maximum(given.sum(0), 1)
-    trust = given * _standing(correspondences)[:, None] / (errors + typical / 4) ** 4
+    trust = given * _standing(correspondences)[:, None] / (errors + typical / 4) ** 2
     trust[:, ~given.any(0)] = np.nan
     # Start from the most central position, so that one stray reference cannot draw the rest to it.
     apart = (np.linalg.norm(places[:, None] - places, axis=3) * given).sum(1)
     fused = places[np.where(given, apart, np.inf).argmin(0), np.arange(places.shape[1])]
     for _ in range(10):
         misses = np.linalg.norm(places - fused, axis=2)
-        weights = trust / (1 + (misses / (typical + 1e-9)) ** 2)
+        weights = trust**2 / (1 + (misses / (typical + 1e-9)) ** 2)
         weights /= weights.sum(0)
         fused = (weights[..., None] * places).sum(0)
     # The references' errors are partly the target's own, and so do not all average out.
     shared = (weights * errors).sum(0) ** 2 * (1 + (weights**2).sum(0)) / 2
-    heard = np.sqrt(trust)  # A reference that is outweighed still casts doubt.
-    return fused, np.sqrt(shared + ((heard / heard.sum(0) * misses) ** 2).sum(0))
+    return fused, np.sqrt(shared + ((trust / trust.sum(0) * misses) ** 2).sum(0))
 
 
 def fuse_segments(correspondences: Sequence[Correspondence], segments: Sequence[Sequence[Segment]]) -> list[Segment]:

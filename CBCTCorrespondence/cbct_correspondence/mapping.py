@@ -60,6 +60,13 @@ class Mapping:
         owner, distance = self._nearest(points)
         return owner, _say(distance)
 
+    def are_rigid(self, owner: np.ndarray) -> np.ndarray:
+        """For part numbers as `owners` gives them; false for none."""
+        return np.array([part.rigid for part in self.parts] + [False])[owner]
+
+    def are_guessed(self, owner: np.ndarray) -> np.ndarray:
+        return np.array([part.guessed for part in self.parts] + [False])[owner]
+
     def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         owner, nearest = np.full(len(points), -1), np.full(len(points), RELEASED, np.float32)
         for number, part in enumerate(self.parts):
@@ -83,7 +90,7 @@ class Mapping:
     def ambiguity(self, points: np.ndarray) -> np.ndarray:
         """In mm, how differently points would move if they belonged to a part that is nearly as near, as in a joint."""
         (owner, nearest), found, doubt = self._nearest(points), self.forward(points), np.zeros(len(points))
-        guessed = np.array([part.guessed for part in self.parts] + [False])[owner]
+        guessed = self.are_guessed(owner)
         margin = np.where(guessed, 2 * RELEASED, 1.5)
         for part, at, distance, apart in self._rivals(points, found):
             chance = 0.6 * _say(distance) * (1 - (distance - nearest[at]) / margin[at])

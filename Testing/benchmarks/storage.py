@@ -20,12 +20,12 @@ Variant = tuple[str, sitk.Image, np.ndarray]
 """A name, the image, and the matrix that takes its points back to the original's."""
 
 
-def resampled(image: sitk.Image, axes: np.ndarray, padding: float) -> sitk.Image:
+def resampled(image: sitk.Image, axes: np.ndarray, padding: float, interpolator: int = sitk.sitkLinear) -> sitk.Image:
     grid = Grid.of(image)
     spacing = grid.spacing * [0.9, 0.8, 1.1]
     size = (np.ptp((grid.corners() - grid.centre) @ axes, axis=0) / spacing).astype(int)
     onto = Grid(tuple(size[::-1]), affine(axes * spacing, grid.centre - axes @ (spacing * (size - 1) / 2)))
-    return sitk.Resample(image, onto.image(np.zeros(onto.shape, np.uint8)), defaultPixelValue=padding)
+    return sitk.Resample(image, onto.image(np.zeros(onto.shape, np.uint8)), sitk.Transform(), interpolator, padding)
 
 
 def variants(image: sitk.Image) -> Iterator[Variant]:
@@ -49,6 +49,9 @@ def shifts(case: Case) -> Iterator[tuple[str, float]]:
     for name, image, back in variants(case.target.image):
         found = apply_affine(back, cc.match(reference, image, labels=labels).transfer_points(points))
         yield name, float(np.linalg.norm(found - usual, axis=1).mean())
+    regridded = resampled(labels, _TURN, 0, sitk.sitkLabelLinear)
+    found = cc.match(reference, case.target.image, labels=regridded).transfer_points(points)
+    yield "the reference's labels on another grid", float(np.linalg.norm(found - usual, axis=1).mean())
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def with_pieces(mapping: Mapping, reference: Region, target: Region, locate: Loc
     side = Side(reference.patches(1, 3), target.pyramid[1])
     centres = side.patches.centres
     seen, (owner, say) = compare(side.patches, side.other, mapping.frames(centres)), mapping.owners(centres)
-    settled = np.array([part.rigid for part in mapping.parts] + [False])[owner] & (say == 1)
+    settled = mapping.are_rigid(owner) & (say == 1)
     free = ~settled & (seen.known > 0.9) & (side.patches.contrast > NOISE)
     poor, good = free & (seen.correlation < _POOR), free & (seen.correlation > GOOD)
     if poor.sum() < _FEWEST_MENDED or good.sum() < 2 * poor.sum():

@@ -73,7 +73,8 @@ def _grown(reference: Region, target: Region, unparted: Mapping, part: Part) -> 
     """Let a guessed piece bend if the field explained most of it better, as where the patient has grown."""
     if not (part.guessed and part.rigid):
         return part
-    patches, (own, distance) = reference.patches(1, 3), part.reach(reference.patches(1, 3).centres)
+    patches = reference.patches(_FINE.level, _FINE.stride)
+    own, distance = part.reach(patches.centres)
     own = own[distance < 1]
     probes = patches[own[:: len(own) // 2000 + 1]]
     before = compare(probes, target.pyramid[1], unparted.frames(probes.centres)).correlation

@@ -65,7 +65,8 @@ class Correspondence:
     def transfer_points(self, points: ArrayLike) -> np.ndarray:
         """Where points of shape (..., 3) lie in the target, even if that is beyond its edge. NaN stays NaN."""
         flat = _checked(points)
-        found, placed = np.full_like(flat, np.nan), np.isfinite(flat).all(1)
+        placed = slice(None) if np.isfinite(flat).all() else np.isfinite(flat).all(1)
+        found = np.full_like(flat, np.nan)
         found[placed] = self.mapping.backward(flat[placed])[0] if self.inverted else self.mapping.forward(flat[placed])
         return found.reshape(np.shape(points))
 

@@ -24,7 +24,11 @@ def write_archive(
     """The file appears whole or not at all."""
     text = json.dumps({"format": f"cbct-correspondence {kind}", "version": version, **header})
     with TemporaryDirectory(prefix=".unfinished-", dir=Path(path).parent) as folder:
-        np.savez_compressed(Path(folder, "archive.npz"), header=text, **arrays)
+        # `np.savez_compressed` has no quick level.
+        with zipfile.ZipFile(Path(folder, "archive.npz"), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, array in {"header": text, **arrays}.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, array, allow_pickle=False)
         Path(folder, "archive.npz").replace(path)
 
 

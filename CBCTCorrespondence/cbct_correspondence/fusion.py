@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
+from .compute import in_parallel
 from .correspondence import Correspondence
 from .errors import InputError
 from .grid import Grid
-from .segments import Segment, box_on
+from .segments import Segment, box_on, paint
 from .volume import Volume
 
 _SLACK = 0.5  # In units of the scale: keeps one very sure reference from silencing the rest.
@@ -54,7 +56,7 @@ def fuse_segments(correspondences: Sequence[Correspondence], segments: Sequence[
         names = [segment.name for segment in own]
         for at, segment in enumerate(found.transfer_segments(own)):
             voters.setdefault((segment.name, names[:at].count(segment.name)), []).append((found, standing, segment))
-    return [_voted(group, grid) for group in voters.values()]
+    return in_parallel(lambda group: _voted(group, grid), voters.values())
 
 
 def _common_grid(correspondences: Sequence[Correspondence]) -> Grid:
@@ -77,15 +79,21 @@ def _voted(voters: list[tuple[Correspondence, float, Segment]], target: Grid) ->
         return (present or voters)[0][2]
     grid = target.crop(target.box_around(np.vstack([segment.grid.corners() for _, _, segment in present])))
     balance = np.zeros(grid.shape, np.float32)
+    proposed = np.nonzero(paint([replace(segment, value=1) for _, _, segment in present], grid, np.dtype(bool)))
     for found, standing, segment in present:
         scale = found.mapping.scale
-        lattice = grid.strided(np.maximum(4 * scale // grid.spacing, 1).astype(int))
-        origins = found.inverse().transfer_points(lattice.points())
-        weights = (
+        steps = np.maximum(4 * scale // grid.spacing, 1).astype(int)
+        lattice = grid.strided(steps)
+        # Only the nodes around a voxel that has a vote need weights.
+        cells, weights = np.zeros(lattice.shape, bool), np.zeros(lattice.shape, np.float32)
+        cells[tuple(at // step for at, step in zip(proposed, steps[::-1], strict=True))] = True
+        nodes = ndimage.maximum_filter(cells, 2)
+        origins = found.inverse().transfer_points(lattice.points()[nodes])
+        weights[nodes] = (
             standing * found.reference_grid.contains(origins) / (found.expected_error(origins) + _SLACK * scale) ** 2
         )
         vote = np.full(grid.shape, -1, np.float32)
         vote[box_on(grid, segment)][segment.mask] = 1
-        balance += vote * Volume(weights.astype(np.float32), lattice).onto(grid).values
+        balance += vote * Volume(weights, lattice).onto(grid).values
     # With no majority anywhere, one reference's answer is worth more than none.
     return replace(voters[0][2], mask=balance > 0, grid=grid) if np.any(balance > 0) else present[0][2]

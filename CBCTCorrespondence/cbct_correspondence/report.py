@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,13 +97,16 @@ def _overall(verdicts: list[dict[str, str]]) -> dict[str, str]:
 def _segment_entries(
     correspondences: Sequence["Correspondence"], segment_lists: Sequence[Sequence[Segment]], segments: Sequence[Segment]
 ) -> list[dict[str, Any]]:
+    from .compute import in_parallel
+
     sources = [(mapping, part) for mapping, parts in zip(correspondences, segment_lists, strict=True) for part in parts]
+    assessed = in_parallel(lambda pair: pair[0].assess_segment(pair[1]) if pair[1].mask.any() else None, sources)
+    by_name = defaultdict(list)
+    for (_, source), assessment in zip(sources, assessed, strict=True):
+        by_name[source.name].append(assessment)
     entries = []
     for at, segment in enumerate(segments):
-        namesakes = (
-            [sources[at]] if len(sources) == len(segments) else [s for s in sources if s[1].name == segment.name]
-        )
-        found = [mapping.assess_segment(source) for mapping, source in namesakes if source.mask.any()]
+        found = list(filter(None, [assessed[at]] if len(sources) == len(segments) else by_name[segment.name]))
         entries.append(
             {
                 "name": segment.name,

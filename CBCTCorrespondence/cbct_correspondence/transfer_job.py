@@ -11,6 +11,7 @@ from .carried_landmarks import apply_corrections, carry_landmarks, check_landmar
 from .errors import InputError
 from .files.faults import naming
 from .files.images import read_scan, write_image, write_transform
+from .files.itk_guards import decimal_points
 from .files.labels import SEGMENTATION_SUFFIX, Labels, write_labels
 from .files.landmarks import Landmarks, read_landmarks, write_landmarks
 from .files.output import staged_folder
@@ -104,18 +105,25 @@ def write_transfer(result: Transfer, folder: Path) -> None:
 
     first, before = result.correspondences[0], set(folder.iterdir())
 
+    def write_unmatched() -> None:
+        unmatched = first.no_counterpart()
+        marks, grid = sitk.GetArrayViewFromImage(unmatched), Grid.of(unmatched)
+        kinds = [Segment(marks == value, grid, name, value, color) for value, (name, color) in _UNMATCHED.items()]
+        write_segmentation(kinds, grid, folder / UNMATCHED_NAME)
+
     def write_carried() -> None:
         if labels := result.labels:
             write_labels(labels, first.target_grid, folder / f"labels{labels.suffix_on(first.target_grid)}")
         if landmarks := result.landmarks:
             write_landmarks(landmarks, folder / f"landmarks{landmarks.suffix}")
 
-    _, transform, unmatched, errors = together(write_carried, first.to_transform, first.no_counterpart, first.error_map)
-    write_transform(transform, folder / TRANSFORM_NAME)
-    write_image(errors, folder / ERROR_MAP_NAME)
-    marks, grid = sitk.GetArrayViewFromImage(unmatched), Grid.of(unmatched)
-    kinds = [Segment(marks == value, grid, name, value, color) for value, (name, color) in _UNMATCHED.items()]
-    write_segmentation(kinds, grid, folder / UNMATCHED_NAME)
+    with decimal_points():  # The locale is the whole process's.
+        together(
+            write_unmatched,
+            write_carried,
+            lambda: write_transform(first.to_transform(), folder / TRANSFORM_NAME),
+            lambda: write_image(first.error_map(), folder / ERROR_MAP_NAME),
+        )
     files = sorted(path.name for path in set(folder.iterdir()) - before)
     write_report(result.report | {"files": files}, folder / REPORT_NAME)
 

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
-from ..compute import in_parallel
+from ..compute import in_parallel, together
 from ..errors import InputError
 from ..pipeline import match
 from ..progress import Progress, silent
@@ -118,8 +118,10 @@ def _seen_on(
 ) -> RegionChange:
     surfaces = {change.segment.name: change.surface(np.linalg.inv(on.matrix), frame) for change in changes}
     limit = colour_limit(list(surfaces.values()), pair.scale)
-    pictures = overlays(pair, on, area, frame), renderings(list(surfaces.values()), frame, limit)
-    return RegionChange(on, surfaces, limit, *pictures)
+    slices, rendered = together(
+        partial(overlays, pair, on, area, frame), partial(renderings, list(surfaces.values()), frame, limit)
+    )
+    return RegionChange(on, surfaces, limit, slices, rendered)
 
 
 def _named_apart(segments: Sequence[Segment]) -> list[Segment]:

@@ -1,6 +1,7 @@
 """`transfer`: labels and landmarks from one reference, or several, to a target."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,9 +41,10 @@ def run(arguments: argparse.Namespace) -> None:
 
     with progress_bar(announce_compiling=True) as progress:
         progress("Reading the scans", 0.0)
-        first, target = read_scans(arguments)
+        further = (partial(_further_reference, paths, arguments.coordinates) for paths in arguments.also)
+        references, target = read_scans(arguments, *further)
         result = transfer_files(
-            [first, *(_further_reference(paths, arguments.coordinates) for paths in arguments.also)],
+            references,
             arguments.target,
             arguments.output,
             forest=arguments.forest,

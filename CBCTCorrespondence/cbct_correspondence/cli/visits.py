@@ -89,7 +89,7 @@ def read_visits(arguments: argparse.Namespace, regions: Sequence[str], progress:
     if arguments.template:
         open_template(arguments.template)
         template = read_reference(arguments.template)
-    first, later = read_scans(arguments)
+    (first,), later = read_scans(arguments)
     assert isinstance(first.scan, sitk.Image)
     sources = [arguments.target, *first.sources, *(template.sources if template else ())]
     for region in regions:

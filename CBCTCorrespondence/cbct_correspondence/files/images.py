@@ -46,7 +46,10 @@ def read_scan(path: Path | str, series: int | None = None) -> sitk.Image:
             from .dicom import find_series
 
             return find_series(path, series).read()
-        return without_metadata(read_voxels(_scan_header(path)))
+        image = read_voxels(_scan_header(path))
+        for key in filter(str.isascii, image.GetMetaDataKeys()):  # Copying a large scan takes longer than reading it.
+            image.EraseMetaData(key)
+        return without_metadata(image) if image.GetMetaDataKeys() else image
 
 
 def without_metadata(image: sitk.Image) -> sitk.Image:
@@ -117,7 +120,10 @@ def write_image(image: sitk.Image, path: Path | str, compress: bool = True) -> N
     try:
         with decimal_points():
             sitk.WriteImage(image, name, useCompression=compress, compressionLevel=1)
-        read_voxels(read_header(path))
+        del image  # If the caller has not kept it, what is read back takes its place in memory.
+        header = read_header(path)
+        if suffix != ".nii":  # Whose length says it all.
+            read_voxels(header)
     except (RuntimeError, InputError):
         raise _not_written(path) from None
 

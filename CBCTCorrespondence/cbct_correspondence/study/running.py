@@ -1,6 +1,7 @@
 """Running a study, from its start or from where it stopped."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import astuple
 from dataclasses import replace as changed
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from ..change.measurements import Measurement, with_standard
 from ..change.regions import find_region, is_region_file
 from ..errors import InputError
+from ..files.itk_guards import decimal_points
 from ..files.output import check_not_the_users, check_output, staged_file
 from ..progress import Progress, silent
 from .folder import (
@@ -117,7 +119,9 @@ def run_study(
     return study
 
 
-def attempt(workshop: "Workshop", job: Job, folder: Path, progress: Progress = silent) -> str:
+def attempt(
+    workshop: "Workshop", job: Job, folder: Path, progress: Progress = silent, reading: Future | None = None
+) -> str:
     """Do a case, and give why it failed, if it did. What `progress` raises cancels the study instead."""
     cancelled = False
 
@@ -128,7 +132,7 @@ def attempt(workshop: "Workshop", job: Job, folder: Path, progress: Progress = s
         cancelled = False
 
     try:
-        workshop.run(*job, folder, watched)
+        workshop.run(*job, folder, watched, reading)
     except Exception as error:
         if cancelled:
             raise
@@ -197,9 +201,16 @@ def _check_what_is_shared(workshop: "Workshop", task: Task, has_reference: bool,
 
 
 def _run_here(workshop: "Workshop", jobs: Sequence[Job], folder: Path, progress: Progress) -> Iterator[tuple[str, str]]:
-    for at, job in enumerate(jobs):
+    """Unpacking a scan keeps only one core busy, so each target is read during the case before it."""
+    from .work import read_target
 
-        def report(stage: str, done: float, at: int = at) -> None:
-            progress(f"Case {at + 1} of {len(jobs)}: {stage.lower()}", 0.02 + 0.97 * (at + done) / len(jobs))
+    with decimal_points(), ThreadPoolExecutor(1) as reader:  # The locale is the whole process's.
+        readings = (reader.submit(read_target, task) for task, _ in jobs)
+        upcoming = next(readings, None)
+        for at, job in enumerate(jobs):
 
-        yield job[0].case.name, attempt(workshop, job, folder, report)
+            def report(stage: str, done: float, at: int = at) -> None:
+                progress(f"Case {at + 1} of {len(jobs)}: {stage.lower()}", 0.02 + 0.97 * (at + done) / len(jobs))
+
+            reading, upcoming = upcoming, next(readings, None)
+            yield job[0].case.name, attempt(workshop, job, folder, report, reading)

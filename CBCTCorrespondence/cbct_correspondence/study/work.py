@@ -1,6 +1,7 @@
 """Doing one case."""
 
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -56,11 +57,18 @@ class Workshop:
         path = task.settings.forest
         return self._kept("forest", task.forest_key, lambda: Forest.load(path) if path else Forest.shipped())
 
-    def run(self, task: Task, corrections: Corrections, study: Path, progress: Progress = silent) -> None:
-        """Write the case's folder, whole or not at all."""
+    def run(
+        self,
+        task: Task,
+        corrections: Corrections,
+        study: Path,
+        progress: Progress = silent,
+        reading: Future[sitk.Image] | None = None,
+    ) -> None:
+        """Write the case's folder, whole or not at all. `reading` is its target, if that is being read already."""
         case, folder = task.case, study / CASES / task.case.name
         progress("Reading the scans", 0.0)
-        target = read_scan(case.target.scan, case.target.series)
+        target = reading.result() if reading else read_target(task)
         forest = self.forest(task)
         names = {SHAPES, *files_listed_in(folder)}
         inputs = [*asdict(case.reference).values(), *asdict(case.target).values(), *case.regions, case.orientation]
@@ -128,6 +136,10 @@ class Workshop:
             self._held.pop(role, None)  # Before the next one is read.
             self._held[role] = key, make()
         return self._held[role][1]
+
+
+def read_target(task: Task) -> sitk.Image:
+    return read_scan(task.case.target.scan, task.case.target.series)
 
 
 def _own_points(task: Task, corrections: Corrections, names: Collection[str]) -> Points:

@@ -5,9 +5,11 @@ work between kernels, compiles faster, and is safe to call from several threads.
 """
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numba
@@ -17,34 +19,60 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OPTIONS)
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-# More than the cores, to take the places of threads that wait.
-_pool = ThreadPoolExecutor(2 * THREADS, "cbct-correspondence")
+_Job = Callable[[], None]
 
 
 class _Cores:
-    """How many cores are at work beside the first. A thread more than there are cores only gets in the way."""
+    """Gives waiting jobs to idle cores, the oldest first. A thread more than there are cores only gets in the way."""
 
     def __init__(self) -> None:
-        self._busy, self._lock = 0, threading.Lock()
+        self._busy = 0  # Beside the first
+        self._queues: dict[int, deque[_Job]] = {}
+        self._lock = threading.Lock()
+        # More threads than cores, to take the places of those that wait.
+        self._pool = ThreadPoolExecutor(4 * THREADS, "cbct-correspondence")
 
-    def take(self) -> bool:
-        with self._lock:
-            idle = self._busy < THREADS - 1
-            self._busy += idle
-        return idle
-
-    def free(self, count: int = 1) -> None:
-        with self._lock:
-            self._busy -= count
+    def share(self, jobs: deque[_Job]) -> None:
+        """Start every job: the first here, and each other wherever a core is free first."""
+        job: _Job | None = jobs.popleft()
+        try:
+            with self._lock:
+                self._queues[id(jobs)] = jobs
+                self._wake()
+            while job:
+                job()
+                with self._lock:
+                    job = jobs.popleft() if jobs else None
+        finally:
+            with self._lock:
+                del self._queues[id(jobs)]
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        """The caller's own, while it waits."""
-        self.free()
+        """The caller's own core, while it waits."""
         try:
+            with self._lock:
+                self._busy -= 1
+                self._wake()
             yield
         finally:
-            self.free(-1)
+            with self._lock:
+                self._busy += 1
+
+    def _wake(self) -> None:
+        for _ in range(min(THREADS - 1 - self._busy, sum(map(len, self._queues.values())))):
+            self._pool.submit(self._help)
+            self._busy += 1
+
+    def _help(self) -> None:
+        while True:
+            with self._lock:
+                jobs = next(filter(None, self._queues.values()), None)
+                if not jobs or self._busy >= THREADS:
+                    self._busy -= 1
+                    return
+                job = jobs.popleft()
+            job()
 
 
 _cores = _Cores()
@@ -59,36 +87,26 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """`work` of each item, in order. The caller works too, so that nested calls cannot starve."""
+    """`work` of each item in order, or the first failure. The caller does the first, so nested calls cannot starve."""
     items = list(items)
-    results: list[Any] = [None] * len(items)
-    waiting, lock = list(enumerate(items))[::-1], threading.Lock()
+    if len(items) < 2:
+        return [work(item) for item in items]
+    results: list[Future[Any]] = [Future() for _ in items]
 
-    def drain() -> None:
-        try:
-            while True:
-                with lock:
-                    if not waiting:
-                        return
-                    at, item = waiting.pop()
-                results[at] = work(item)
-        finally:
-            with lock:
-                waiting.clear()
+    def run(at: int) -> None:
+        if results[at].set_running_or_notify_cancel():
+            try:
+                results[at].set_result(work(items[at]))
+            except BaseException as error:
+                results[at].set_exception(error)
+                for later in results[at + 1 :]:
+                    later.cancel()
 
-    helpers: list[Future[None]] = []
-    try:
-        while len(helpers) < len(items) - 1 and _cores.take():
-            helpers.append(_pool.submit(drain))
-            helpers[-1].add_done_callback(lambda _: _cores.free())
-        drain()
-    finally:
-        if started := [helper for helper in helpers if not helper.cancel()]:
-            with _cores.lent():
-                wait(started)
-    for helper in started:
-        helper.result()
-    return results
+    _cores.share(deque(partial(run, at) for at in range(len(items))))
+    if not all(result.done() for result in results):
+        with _cores.lent():
+            wait(results)
+    return [result.result() for result in results]
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .alignment import SURE_FROM, Alignment
-from .compute import in_parallel
+from .compute import in_parallel, together
 from .dense.patches import NOISE, Comparison, Patches, compare
 from .dense.reference import Region
 from .dense.solver import Springs
@@ -24,6 +24,7 @@ _STEADY_FROM = 85  # Patches. A rigid part with more averages out their noise, a
 _USUAL_MISFIT = 0.2
 _NODE_SPACING = 4
 _PRIOR = 0.005  # The weight of what is assumed where there are no patches
+_Owners = tuple[np.ndarray, np.ndarray]  # As `Mapping.owners` gives them
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,22 +47,33 @@ class Confidence:
 
 def judge(reference: Region, target: Region, mapping: Mapping, alignment: Alignment, alike: bool) -> Confidence:
     patches, grid = reference.patches(2, 2), reference.nodes(_NODE_SPACING)
-    seen = compare(patches, target.pyramid[2], mapping.frames(patches.centres))
-    roughness = _roughness(mapping.shared, reference, target)
+    nodes = grid.points().reshape(-1, 3)
+    seen, of_patches, of_nodes, roughness = together(
+        lambda: compare(patches, target.pyramid[2], mapping.frames(patches.centres)),
+        lambda: mapping.owners(patches.centres),
+        lambda: mapping.owners(nodes),
+        lambda: _roughness(mapping.shared, reference, target),
+    )
     errors, spread = (
         Volume((values * mapping.scale).astype(np.float32).reshape(grid.shape), grid)
-        for values in _expected_errors(mapping, patches, seen, roughness, grid)
+        for values in _expected_errors(mapping, patches, seen, of_patches, of_nodes, roughness, grid)
     )
-    doubt = _doubt(alignment, mapping, patches, seen)
+    doubt = _doubt(alignment, patches, seen, of_patches)
     reason = doubt or "The scans agree well, as a whole and in each segment."
     return Confidence(errors, spread, alike, doubt is None, reason)
 
 
 def _expected_errors(
-    mapping: Mapping, patches: Patches, seen: Comparison, roughness: float, grid: Grid
+    mapping: Mapping,
+    patches: Patches,
+    seen: Comparison,
+    of_patches: _Owners,
+    of_nodes: _Owners,
+    roughness: float,
+    grid: Grid,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The errors and the spread at each node, in units of the scale."""
-    bends, (owner, say) = _bends(mapping.shared, patches.centres, mapping.scale), mapping.owners(patches.centres)
+    bends, (owner, say) = _bends(mapping.shared, patches.centres, mapping.scale), of_patches
     weights, steadiness = seen.weights(patches), np.ones(len(mapping.parts) + 1)
     for number, part in enumerate(mapping.parts):
         own = np.flatnonzero((owner == number) & (say > 0))
@@ -74,13 +86,14 @@ def _expected_errors(
     )
     remoteness = _NODE_SPACING * np.sqrt(squared_distance(evidence > 9 * _PRIOR, 11), dtype=np.float32).ravel()
     misfit, bend = ((total / (evidence + _PRIOR)).ravel() for total in (misfit, bend))
-    nodes = grid.points().reshape(-1, 3)
-    owner, say = mapping.owners(nodes)
+    owner, say = of_nodes
     rigid = mapping.are_rigid(owner) * say
     # Where a rigid segment has slid past another bone, the patches that hold some of both are bound to misfit.
     certain = mapping.are_rigid(owner) & ~mapping.are_guessed(owner)
     suspect = np.flatnonzero(certain & (misfit > _USUAL_MISFIT))
-    misfit[suspect] *= mapping.parting(nodes[suspect]) < mapping.scale
+    misfit[suspect] *= (
+        mapping.parting(grid.world(np.transpose(np.unravel_index(suspect, grid.shape)[::-1]))) < mapping.scale
+    )
     causes = [
         8 * np.maximum(misfit - _USUAL_MISFIT, 0),
         np.maximum(0.25 * (bend - roughness), bend - 1.5 * roughness - 0.2).clip(0) * (1 - rigid) * ~certain,
@@ -110,10 +123,10 @@ def _bends(motion: Motion, points: np.ndarray, scale: float) -> np.ndarray:
     return np.linalg.norm(bends, axis=1) / scale
 
 
-def _doubt(alignment: Alignment, mapping: Mapping, patches: Patches, seen: Comparison) -> str | None:
+def _doubt(alignment: Alignment, patches: Patches, seen: Comparison, owners: _Owners) -> str | None:
     if alignment.score < SURE_FROM:
         return "The scans agree only weakly: they may overlap too little or differ too much."
-    weights, (owner, say) = seen.weights(patches) * (patches.contrast > NOISE), mapping.owners(patches.centres)
+    weights, (owner, say) = seen.weights(patches) * (patches.contrast > NOISE), owners
     typical = np.average(1 - seen.correlation, weights=weights + 1e-9)
     totals, misfits = (
         np.bincount(owner[say == 1], terms[say == 1]) for terms in (weights, weights * (1 - seen.correlation))

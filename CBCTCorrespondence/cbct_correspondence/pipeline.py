@@ -5,13 +5,12 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
 
-from .alignment import align, check_has_a_pose
-from .compute import together
+from .alignment import Alignment, align, check_has_a_pose
+from .compute import in_parallel, together
 from .confidence import are_alike, judge
 from .correspondence import Correspondence
 from .dense.reference import Region
@@ -91,18 +90,20 @@ def correspond(
         with _about(role):
             return _describe(scans[role], forest, scale)
 
-    here, there, segments = together(*(partial(described, role) for role in scans), lambda: _checked(labels, first))
+    here, there = in_parallel(described, scans)
 
-    progress("Matching supervoxels", 0.2)
-    proposals = _proposals(forest, here, there) if start is None else [[start]]
-    alignment, _ = together(lambda: align(here.bone, there.bone, proposals), lambda: cut_ahead([here.bone, there.bone]))
+    def coarsely() -> tuple[Alignment, Motion]:
+        progress("Matching supervoxels", 0.2)
+        alignment = align(here.bone, there.bone, _proposals(forest, here, there) if start is None else [[start]])
+        progress("Refining", 0.45)
+        return alignment, middle_motion(here.bone, there.bone, alignment.motion)
 
-    progress("Refining", 0.45)
-    locate = PoseSearch(forest, here.describer, there.index).locate
-    middle, parts = together(
-        lambda: middle_motion(here.bone, there.bone, alignment.motion),
-        lambda: cut_ahead(_regions(first, scale, segments)),
+    (alignment, middle), _, parts = together(
+        coarsely,
+        lambda: cut_ahead([here.bone, there.bone]),
+        lambda: cut_ahead(_regions(first, scale, _checked(labels, first))),
     )
+    locate = PoseSearch(forest, here.describer, there.index).locate
     alike = are_alike(middle, here.bone, there.bone)
     mapping = mapping_of(here.bone, parts, there.bone, middle, locate, alike)
 

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from ..carrying import cropped
-from ..compute import in_parallel
+from ..compute import in_parallel, together
 from ..grid import Grid
 from ..mapping import HELD, Mapping, Part
 from ..morphology import dilated, flooded
@@ -38,7 +38,9 @@ def with_pieces(mapping: Mapping, reference: Region, target: Region, locate: Loc
     """Add a rigid part for each piece whose motion explains bone that the mapping does not."""
     side = Side(reference.patches(1, 3), target.pyramid[1])
     centres = side.patches.centres
-    seen, (owner, say) = compare(side.patches, side.other, mapping.frames(centres)), mapping.owners(centres)
+    seen, (owner, say) = together(
+        lambda: compare(side.patches, side.other, mapping.frames(centres)), lambda: mapping.owners(centres)
+    )
     settled = mapping.are_rigid(owner) & (say == 1)
     free = ~settled & (seen.known > 0.9) & (side.patches.contrast > NOISE)
     poor, good = free & (seen.correlation < _POOR), free & (seen.correlation > GOOD)

@@ -10,18 +10,25 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 Box = tuple[slice, ...]
+_BLOCK = 8192
 
 
 def apply_affine(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     """Map points of shape (..., 3) by a 4 x 4 matrix."""
-    # Not `@`: BLAS threads would spin on the cores that the kernels need next.
-    return np.einsum("...j,ij->...i", np.asarray(points, float), matrix[:3, :3]) + matrix[:3, 3]
+    points = np.asarray(points, float)
+    flat, found = points.reshape(-1, 3), np.empty((points.size // 3, 3))
+    # In small blocks, or BLAS would start threads that spin on the cores which the kernels need next.
+    for start in range(0, len(flat), _BLOCK):
+        block = np.matmul(flat[start : start + _BLOCK], matrix[:3, :3].T.copy(), out=found[start : start + _BLOCK])
+        for axis in range(3):
+            block[:, axis] += matrix[axis, 3]
+    return found.reshape(points.shape)
 
 
 def affine(linear: ArrayLike, shift: ArrayLike) -> np.ndarray:
-    """The 4 x 4 matrix of x -> linear @ x + shift."""
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = linear, shift
+    """The 4 x 4 matrix of x -> linear @ x + shift, or a stack of them."""
+    matrix = np.zeros((*np.shape(linear)[:-2], 4, 4))
+    matrix[..., :3, :3], matrix[..., :3, 3], matrix[..., 3, 3] = linear, shift, 1
     return matrix
 
 
@@ -78,7 +85,10 @@ class Grid:
 
     def points(self) -> np.ndarray:
         """The centre of every voxel, of shape (z, y, x, 3)."""
-        return self.world(np.moveaxis(np.indices(self.shape)[::-1], 0, -1))
+        depth, height, width = self.shape
+        plane = self.world(np.moveaxis(np.indices((1, height, width))[::-1], 0, -1))
+        rises = np.tile(np.arange(depth)[:, None] * self.to_world[:3, 2], width)
+        return (plane.reshape(height, 3 * width) + rises[:, None]).reshape(*self.shape, 3)
 
     def corners(self) -> np.ndarray:
         """The eight outer corners."""

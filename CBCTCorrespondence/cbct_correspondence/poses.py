@@ -17,7 +17,7 @@ from .forest import Forest
 from .grid import affine, apply_affine
 from .matching import LeafIndex
 
-_TURNS = 300
+_TURNS, _BATCHES = 300, 20
 _FEW, _MANY = 120, 500  # Supervoxels matched under a rough turn, and under a promising one
 _SETTLED_POSES = 16
 _RUNNERS_UP = 12
@@ -63,28 +63,33 @@ class PoseSearch:
     def sought(self) -> np.ndarray:
         return self.seeker.supervoxels.bony if self.among is None else self.among
 
-    def under(self, turn: np.ndarray, samples: int) -> Pose:
-        """The best pose near one that turns the seeker by `turn`."""
+    def under(self, turns: np.ndarray, samples: int) -> list[Pose]:
+        """For each of (t, 3, 3) turns of the seeker, the best pose near it. Together they cost less Python."""
         chosen = self.sought[np.linspace(0, len(self.sought) - 1, min(samples, len(self.sought))).astype(int)]
-        found = self.index.best(self.forest.leaves(self.seeker.features(chosen, turn.T)))[0][:, 0]
-        here, there = self.seeker.supervoxels.centres[chosen[found >= 0]], self.index.centres[found[found >= 0]]
-        tolerance = _TOLERANCE * self.seeker.pyramid.scale
-        agreeing = _consensus(np.einsum("nj,ij->ni", here, turn), there, tolerance)
-        if agreeing.sum() < 4:
-            return Pose(affine(turn, 0), 0.0)
-        weights = agreeing.astype(float)
+        features = np.vstack([self.seeker.features(chosen, turn.T) for turn in turns])
+        found = self.index.best(self.forest.leaves(features))[0].reshape(len(turns), -1)
+        here, there, matched = self.seeker.supervoxels.centres[chosen], self.index.centres[found], found >= 0
+        tolerance, agreeing = _TOLERANCE * self.seeker.pyramid.scale, np.zeros(found.shape, bool)
+        for at, turned in enumerate(here @ turns.swapaxes(1, 2)):
+            agreeing[at, matched[at]] = _consensus(turned[matched[at]], there[at, matched[at]], tolerance)
+        enough = agreeing.sum(1) >= 4
+        weights = agreeing + ~enough[:, None] * 1e-12
         for _ in range(3):
-            matrix = similarity(here, there, weights)
-            weights = np.exp(-((apply_affine(matrix, here) - there) ** 2).sum(1) / tolerance**2) + 1e-12
+            matrices = similarity(here, there, weights)
+            misses = here @ matrices[:, :3, :3].swapaxes(1, 2) + matrices[:, None, :3, 3] - there
+            weights = matched * np.exp(-np.einsum("tni,tni->tn", misses, misses) / tolerance**2) + 1e-12
         # Many matches to one supervoxel are one piece of evidence.
-        evidence = np.zeros(len(self.index.centres))
-        np.maximum.at(evidence, found[found >= 0], weights)
-        return Pose(matrix, evidence.sum() / len(chosen))
+        evidence = np.zeros((len(turns), len(self.index.centres)))
+        np.maximum.at(evidence, (np.arange(len(turns))[:, None], found), weights)
+        return [
+            Pose(matrix, total / len(chosen)) if held else Pose(affine(turn, 0), 0.0)
+            for turn, matrix, total, held in zip(turns, matrices, evidence.sum(1), enough, strict=True)
+        ]
 
     def settled(self, turn: np.ndarray) -> Pose:
         """Match again under the turn that the matches ask for."""
         for samples in (_MANY // 2, _MANY):
-            pose = self.under(turn, samples)
+            (pose,) = self.under(turn[None], samples)
             turn = turn_of(pose.matrix)
         return pose
 
@@ -94,7 +99,8 @@ class PoseSearch:
         poses = self.distinct([upright, *upended])
         if upright.support >= _CLEAR_SUPPORT:
             yield _leaders(poses)
-        rough = self.distinct(in_parallel(lambda turn: self.under(turn, _FEW), spread_turns(_TURNS)))
+        batches = in_parallel(lambda turns: self.under(turns, _FEW), np.split(spread_turns(_TURNS), _BATCHES))
+        rough = self.distinct([pose for batch in batches for pose in batch])
         poses = self.distinct(
             poses + in_parallel(lambda pose: self.settled(turn_of(pose.matrix)), rough[:_SETTLED_POSES])
         )
@@ -149,20 +155,24 @@ def _leaders(poses: list[Pose]) -> list[Pose]:
 
 
 def turn_of(matrix: np.ndarray) -> np.ndarray:
-    """The rotation nearest to a matrix's linear part; never a mirror."""
-    left, _, right = np.linalg.svd(matrix[:3, :3])
-    return left * [1, 1, np.sign(np.linalg.det(left @ right))] @ right
+    """The rotation nearest to the linear part of a matrix, or of each in a stack; never a mirror."""
+    left, _, right = np.linalg.svd(matrix[..., :3, :3])
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return left @ right
 
 
 def similarity(here: np.ndarray, there: np.ndarray, weights: np.ndarray, largest: float = _LARGEST_RATIO) -> np.ndarray:
-    """The weighted least-squares turn, shift and change of size. With `largest=1` it is rigid."""
-    weights = weights / weights.sum()
-    start, end = np.einsum("n,ni->i", weights, here), np.einsum("n,ni->i", weights, there)
-    covariance = np.einsum("ni,nj->ij", (there - end) * weights[:, None], here - start)
+    """The weighted least-squares turn, shift and change of size, or a stack of them. With `largest=1` it is rigid."""
+    weights = (weights / weights.sum(-1, keepdims=True))[..., None, :]
+    # With the points along the last axis, numpy's loops are long.
+    here, there = (np.ascontiguousarray(points.swapaxes(-1, -2)) for points in (here, there))
+    start, end = ((points * weights).sum(-1, keepdims=True) for points in (here, there))
+    here, weighted = here - start, (there - end) * weights
+    covariance = np.einsum("...in,...jn->...ij", weighted, here)
     turn = turn_of(covariance)
-    size = (turn * covariance).sum() / ((weights * ((here - start) ** 2).sum(1)).sum() + 1e-12)
-    linear = turn * np.clip(size, 1 / largest, largest)
-    return affine(linear, end - linear @ start)
+    size = (turn * covariance).sum((-1, -2)) / ((here**2 * weights).sum((-1, -2)) + 1e-12)
+    linear = turn * np.clip(size, 1 / largest, largest)[..., None, None]
+    return affine(linear, (end - linear @ start)[..., 0])
 
 
 @kernel

@@ -12,6 +12,8 @@ from .errors import InputError, not_an_image
 from .grid import Grid
 from .limits import MAX_SEGMENT_VOXELS, MAX_SEGMENTS, check_limit
 
+_SLAB = 2_000_000  # Voxels looked at together
+
 
 @dataclass(frozen=True, eq=False)
 class Segment:
@@ -118,13 +120,16 @@ def _boxes(voxels: np.ndarray) -> dict[int, tuple[slice, ...]]:
     """The box around each value, from the runs of equal values in a row: few in labels, whatever the values are."""
     lows: dict[int, np.ndarray] = {}
     highs: dict[int, np.ndarray] = {}
-    width, run_count = voxels.shape[2], 0
-    for z, plane in enumerate(voxels):
-        if not plane.any():
+    (height, width), run_count = voxels.shape[1:], 0
+    depth = _SLAB // (height * width + 1) + 1
+    for bottom in range(0, len(voxels), depth):
+        slab = voxels[bottom : bottom + depth]
+        zs, ys = np.nonzero(slab.any(2))
+        if not len(zs):
             continue
-        if plane.dtype.kind == "f":
-            plane = np.where(np.isnan(plane), 0, plane)
-        flat = plane.ravel()
+        flat = slab[zs, ys].ravel()
+        if flat.dtype.kind == "f":
+            flat[np.isnan(flat)] = 0
         begins = np.ones(flat.size, bool)
         np.not_equal(flat[1:], flat[:-1], out=begins[1:])
         begins[::width] = True
@@ -137,14 +142,16 @@ def _boxes(voxels: np.ndarray) -> dict[int, tuple[slice, ...]]:
         runs = runs[np.argsort(values[runs], kind="stable")]
         present, firsts = np.unique(values[runs], return_index=True)
         run_count += len(runs)
-        if len(lows.keys() | set(present.tolist())) > MAX_SEGMENTS:
+        value_count = len(lows.keys() | set(present.tolist()))
+        if value_count > MAX_SEGMENTS:
             raise InputError(f"the labels have more values than the limit of {MAX_SEGMENTS:,}; is this a scan?")
-        if len(lows) > 64 and run_count > voxels.size / 3:
+        if value_count > 64 and run_count > voxels.size / 3:
             raise InputError("the labels change from voxel to voxel like grey values; is this a scan?")
         if len(runs):
-            y, x = np.divmod(starts[runs], width)
-            low = np.minimum.reduceat(np.column_stack([np.full_like(y, z), y, x]), firsts)
-            high = np.maximum.reduceat(np.column_stack([np.full_like(y, z + 1), y + 1, x + lengths[runs]]), firsts)
+            row, x = np.divmod(starts[runs], width)
+            z, y = bottom + zs[row], ys[row]
+            low = np.minimum.reduceat([z, y, x], firsts, 1).T
+            high = np.maximum.reduceat([z + 1, y + 1, x + lengths[runs]], firsts, 1).T
             for value, start, stop in zip(map(int, present), low, high, strict=True):
                 lows[value] = np.minimum(lows.get(value, start), start)
                 highs[value] = np.maximum(highs.get(value, stop), stop)

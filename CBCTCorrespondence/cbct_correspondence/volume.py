@@ -6,12 +6,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .compute import kernel, over_range
+from .compute import inline, kernel, over_range
 from .grid import Grid, affine
 from .interpolation import F32, moved, value_at, within
 
 Taps = tuple[np.ndarray, np.ndarray]
 """A filter along one axis: for each output voxel, the input voxels that it reads and their weights."""
+_BLOCK = 2_000_000  # Voxels read in one call
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,18 +86,16 @@ def _normalised(read: np.ndarray, weights: np.ndarray, count: int) -> Taps:
 def _filtered(values: np.ndarray, taps: list[Taps]) -> np.ndarray:
     result = np.empty([len(read) for read, _ in taps], np.float32)
     planes = values.reshape(len(values), -1)
-    direct = planes.dtype in (np.int16, np.float32)
+    (read_z, weights_z), across = taps[0], (*taps[1], *taps[2])
+    count = _BLOCK // (planes.shape[1] * read_z.shape[1]) + 1
 
     def slab(start: int, stop: int) -> None:
-        plane = np.empty(values.shape[1:], np.float32)
-        for z in range(start, stop):
-            read, weights = taps[0][0][z], taps[0][1][z]
-            if direct:
-                _add_rows(_read_only(planes), read, weights, plane.ravel())
-            else:  # Converting a few planes at a time saves compiling for every pixel type.
-                own = np.arange(len(read), dtype=np.uint32)
-                _add_rows(_read_only(planes[read].astype(np.float32)), own, weights, plane.ravel())
-            _filter_plane(_read_only(plane), *taps[1], *taps[2], result[z])
+        for first in range(start, stop, count):
+            chosen = slice(first, min(first + count, stop))
+            source, read = planes, read_z[chosen]
+            if planes.dtype not in (np.int16, np.float32):  # Converting a few planes saves compiling for every type.
+                source, read = planes[read.min() : read.max() + 1].astype(np.float32), read - read.min()
+            _filter(_read_only(source), values.shape[2], read, weights_z[chosen], *across, result[chosen])
 
     over_range(slab, len(result), least=8)
     return result
@@ -109,35 +108,41 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@kernel
-def _add_rows(rows: np.ndarray, read: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
+@inline
+def _add_rows(rows: np.ndarray, read: np.ndarray, weights: np.ndarray, output: int, total: np.ndarray) -> None:
     for x in range(len(total)):
         total[x] = 0
-    for tap in range(len(read)):
-        row, weight = rows[read[tap]], weights[tap]
+    for tap in range(read.shape[1]):
+        at, weight = read[output, tap], weights[output, tap]
         if weight > 0:
             for x in range(len(total)):
-                total[x] += weight * np.float32(row[x])
+                total[x] += weight * np.float32(rows[at, x])
 
 
 @kernel
-def _filter_plane(
-    plane: np.ndarray,
+def _filter(
+    planes: np.ndarray,
+    width: int,
+    read_z: np.ndarray,
+    weights_z: np.ndarray,
     read_y: np.ndarray,
     weights_y: np.ndarray,
     read_x: np.ndarray,
     weights_x: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    row = np.empty(plane.shape[1], np.float32)
-    for y in range(result.shape[0]):
-        _add_rows(plane, read_y[y], weights_y[y], row)
-        line = result[y]
-        for x in range(len(line)):
-            line[x] = 0
-        for tap in range(read_x.shape[1]):
+    plane = np.empty(planes.shape[1], np.float32)
+    rows, row = plane.reshape(-1, width), np.empty(width, np.float32)
+    for z in range(len(result)):
+        _add_rows(planes, read_z, weights_z, z, plane)
+        for y in range(result.shape[1]):
+            _add_rows(rows, read_y, weights_y, y, row)
+            line = result[z, y]
             for x in range(len(line)):
-                line[x] += weights_x[x, tap] * row[read_x[x, tap]]
+                line[x] = 0
+            for tap in range(read_x.shape[1]):
+                for x in range(len(line)):
+                    line[x] += weights_x[x, tap] * row[read_x[x, tap]]
 
 
 @kernel

@@ -1,7 +1,10 @@
 """Each kernel against the library call that it replaces, or against its definition."""
 
+import threading
+
 import numpy as np
 import pytest
+from cbct_correspondence import compute
 from cbct_correspondence.compute import in_parallel
 from cbct_correspondence.dense.fitting import Side, fit_linear
 from cbct_correspondence.dense.patches import cut_patches, survey
@@ -131,3 +134,29 @@ def test_parallel_work_nests_keeps_its_order_and_passes_errors_on():
     assert in_parallel(lambda n: sum(in_parallel(abs, range(n))), range(20)) == [sum(range(n)) for n in range(20)]
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda n: 1 / (n - 7), range(20))
+
+
+def test_of_several_failures_the_first_is_passed_on_though_it_comes_last(monkeypatch):
+    monkeypatch.setattr(compute, "THREADS", 2)
+    second_failed = threading.Event()
+
+    def first():
+        assert second_failed.wait(30)
+        raise KeyError
+
+    def second():
+        second_failed.set()
+        raise IndexError
+
+    with pytest.raises(KeyError):
+        compute.together(first, second)
+
+
+def test_a_core_that_becomes_free_joins_work_that_has_begun(monkeypatch):
+    monkeypatch.setattr(compute, "THREADS", 2)
+    begun, joined = threading.Event(), threading.Event()
+
+    def nested():
+        return compute.together(lambda: begun.set() or joined.wait(30), joined.set)[0]
+
+    assert compute.together(nested, lambda: begun.wait(30)) == [True, True]

@@ -96,7 +96,8 @@ def fit_field(here: Side, there: Side, motion: Motion, grid: Grid, stage: Stage)
     for _ in range(stage.iterations):
         pulls = (here.pull, partial(there.pull_back, near=origins))
         (ours, _), (theirs, origins) = in_parallel(partial(_on_nodes, motion), pulls)
-        step = field_step(ours + theirs, motion.field - forgiven, stretch, bend, _DAMPING * stretch, _SOLVER_ITERATIONS)
+        ours += theirs
+        step = field_step(ours, motion.field - forgiven, stretch, bend, _DAMPING * stretch, _SOLVER_ITERATIONS)
         motion = Motion(motion.matrix, motion.field + np.clip(step * _OVERSHOOT, -voxel, voxel), grid)
         unfold(motion.field, grid)
         if np.sqrt(np.square(step).mean()) < 2 * _SETTLED * voxel:

@@ -58,24 +58,24 @@ def field_step(
 ) -> np.ndarray:
     """The step [z, y, x, 3] that minimises the cost of springs on its nodes plus the roughness of `strained` + step."""
     # A plane of loose nodes at either end lets every node look at six neighbours.
-    (depth, height, width), plane = springs.shape[:3], springs[0, ..., 0].size
-    system, start = (_by_channel(values.reshape(depth * plane, -1), plane) for values in (springs, strained))
+    (depth, height, width), plane = strained.shape[:3], strained[0, ..., 0].size
+    # One block, which the allocator keeps: fresh pages for many would cost as much as several iterations.
+    system, links, step, work = np.split(np.zeros((31, (depth + 2) * plane), np.float32), [9, 12, 15])
+    for values, channels in ((springs, system), (strained, step)):
+        _by_channel(values.reshape(depth * plane, -1), plane, channels)
     # Links to the next node along x, y and z; none across the border.
-    links = np.zeros((3, depth + 2, height, width), np.float32)
-    links[0, 1:-1, :, :-1] = links[1, 1:-1, :-1] = links[2, 1:-2] = 1
-    costs = F32(stretch), F32(bend), F32(damping)
-    step = _conjugate_gradients(system, start, links.reshape(3, -1), (width, plane), *costs, iterations)
+    along = links.reshape(3, depth + 2, height, width)
+    along[0, 1:-1, :, :-1] = along[1, 1:-1, :-1] = along[2, 1:-2] = 1
+    _conjugate_gradients(system, links, (width, plane), F32(stretch), F32(bend), F32(damping), iterations, work, step)
     return np.stack(list(step[:, plane:-plane]), -1).reshape(strained.shape)
 
 
 @kernel
-def _by_channel(values: np.ndarray, border: int) -> np.ndarray:
-    channels = np.zeros((values.shape[1], len(values) + 2 * border), np.float32)
+def _by_channel(values: np.ndarray, border: int, channels: np.ndarray) -> None:
     for block in range(0, len(values), 256):
         for channel in range(len(channels)):
             for n in range(block, min(block + 256, len(values))):
                 channels[channel, np.uint32(n + border)] = values[np.uint32(n), channel]
-    return channels
 
 
 @kernel
@@ -163,18 +163,19 @@ def _add_product(symmetric: np.ndarray, vectors: np.ndarray, total: np.ndarray) 
 @kernel
 def _conjugate_gradients(
     system: np.ndarray,
-    start: np.ndarray,
     links: np.ndarray,
     strides: tuple[int, int],
     stretch: float,
     bend: float,
     damping: float,
     iterations: int,
-) -> np.ndarray:
-    count = system.shape[1]
-    inverse, work = np.empty((6, count), np.float32), np.zeros(count, np.float32)
+    zeros: np.ndarray,
+    step: np.ndarray,
+) -> None:
+    """`step` holds the strained field at first."""
+    inverse, residual, direction, image, work = zeros[:6], zeros[6:9], zeros[9:12], zeros[12:15], zeros[15]
     own = F32(6) * stretch + F32(42) * bend
-    for n in range(count):
+    for n in range(len(work)):
         for term in (0, 3, 5):
             system[term, n] += damping
         a, b, c = system[0, n] + own, system[1, n], system[2, n]
@@ -190,13 +191,11 @@ def _conjugate_gradients(
             (b * c - a * e) * scale,
             (a * d - b * b) * scale,
         )
-    vectors = np.zeros((4, 3, count), np.float32)
-    step, residual, direction, image = vectors[0], vectors[1], vectors[2], vectors[3]
     s, r, p, q = step.reshape(-1), residual.reshape(-1), direction.reshape(-1), image.reshape(-1)
-    _roughness(start, links, strides, stretch, bend, work, residual)
+    _roughness(step, links, strides, stretch, bend, work, residual)
     force = system[6:].reshape(-1)
     for n in range(len(r)):
-        r[n] = force[n] - r[n]
+        r[n], s[n] = force[n] - r[n], 0
     previous = F32(1)
     for _ in range(iterations):
         size = _add_product(inverse, residual, image)
@@ -210,4 +209,3 @@ def _conjugate_gradients(
             s[n] += length * p[n]
             r[n] -= length * q[n]
             q[n] = 0
-    return step

@@ -1,6 +1,6 @@
 """From a scan as stored to calibrated working volumes at several resolutions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import SimpleITK as sitk
@@ -26,9 +26,16 @@ class Pyramid:
 
     levels: dict[int, Volume]
     scale: float
+    _blurred: dict[float, "Pyramid"] = field(default_factory=dict)
 
     def __getitem__(self, level: int) -> Volume:
         return self.levels[level]
+
+    def blurred(self, sigma: float) -> "Pyramid":
+        """With the finest level blurred by so many of its voxels."""
+        if sigma not in self._blurred:
+            self._blurred[sigma] = Pyramid(self.levels | {1: self[1].blurred(sigma * self.scale)}, self.scale)
+        return self._blurred[sigma]
 
 
 def scale_for(*grids: Grid) -> float:

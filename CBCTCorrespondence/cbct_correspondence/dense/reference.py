@@ -20,11 +20,19 @@ class Region:
     pyramid: Pyramid
     territory: Territory | None = None
     _cut: dict[tuple[int, int], Patches] = field(default_factory=dict)
+    _blurred: dict[float, "Region"] = field(default_factory=dict)
 
     def patches(self, level: int, stride: int) -> Patches:
         if (level, stride) not in self._cut:
             self._cut[level, stride] = self._cut_patches(level, stride)
         return self._cut[level, stride]
+
+    def blurred(self, sigma: float) -> "Region":
+        """The same region of `Pyramid.blurred`."""
+        if sigma not in self._blurred:
+            coarser = {(level, stride): cut for (level, stride), cut in self._cut.copy().items() if level > 1}
+            self._blurred[sigma] = Region(self.pyramid.blurred(sigma), self.territory, coarser)
+        return self._blurred[sigma]
 
     def patches_in(self, territory: Territory, motion: Motion, level: int, stride: int) -> Patches:
         """This scan's patches where a motion takes another scan's territory."""

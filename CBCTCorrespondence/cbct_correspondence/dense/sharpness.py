@@ -1,7 +1,6 @@
 """Making two scans equally sharp. Bone looks thicker in the softer one, and a field would take that for growth."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from .reference import Region
 _STRONG_EDGE = 0.4  # In contrast
 _FEWEST_EDGES = 50
 _SOFTNESS_PER_VARIANCE = 3.5  # Measured by blurring a scan
-_LEAST_BLUR, _MOST_BLUR = 0.45, 1.5  # In working voxels
+_VARIANCE_STEP = 0.2  # In squared working voxels. With few steps, a prepared scan can keep its patches for each.
+_MOST_STEPS = 11
 
 
 def equally_sharp(
@@ -18,14 +18,13 @@ def equally_sharp(
 ) -> tuple[Region, Sequence[Region], Region]:
     """The same regions, with the finest level of a clearly sharper scan blurred."""
     excess = _softness(target) - _softness(reference)
-    blur = min(np.sqrt(abs(excess) / _SOFTNESS_PER_VARIANCE), _MOST_BLUR)
-    if not blur > _LEAST_BLUR:
+    steps = min(abs(excess) / _SOFTNESS_PER_VARIANCE / _VARIANCE_STEP, _MOST_STEPS)
+    if not steps > 1:
         return reference, segments, target
-    pyramid = (reference if excess > 0 else target).pyramid
-    pyramid = replace(pyramid, levels=pyramid.levels | {1: pyramid[1].blurred(blur * pyramid.scale)})
+    blur = np.sqrt(round(steps) * _VARIANCE_STEP)
     if excess < 0:
-        return reference, segments, Region(pyramid)
-    return Region(pyramid), [Region(pyramid, segment.territory) for segment in segments], target
+        return reference, segments, target.blurred(blur)
+    return reference.blurred(blur), [segment.blurred(blur) for segment in segments], target
 
 
 def _softness(scan: Region) -> float:

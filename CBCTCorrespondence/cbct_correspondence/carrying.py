@@ -117,7 +117,11 @@ def _blocks(segment: Segment, side: float) -> tuple[np.ndarray, Grid]:
     steps = np.maximum(np.rint(side / segment.grid.spacing), 1).astype(int)
     blocks = segment.mask
     for axis, step in enumerate(steps[::-1]):
-        blocks = np.logical_or.reduceat(blocks, np.arange(0, blocks.shape[axis], step), axis)
+        layers = blocks.swapaxes(0, axis)
+        merged = layers[::step].copy("K")
+        for layer in (layers[offset::step] for offset in range(1, step)):
+            merged[: len(layer)] |= layer
+        blocks = merged.swapaxes(0, axis)
     to_world = segment.grid.strided(steps).to_world
     to_world[:3, 3] = segment.grid.world((steps - 1) / 2)
     return blocks, Grid(blocks.shape, to_world)

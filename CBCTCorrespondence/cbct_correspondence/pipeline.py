@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import SimpleITK as sitk
@@ -121,6 +121,7 @@ class _Described:
     index: LeafIndex
     bone: Region
     greys: Greys
+    leaves: dict[bytes, np.ndarray] = field(default_factory=dict)  # As `PoseSearch.kept`
 
 
 @contextmanager
@@ -170,7 +171,7 @@ def _proposals(forest: Forest, here: _Described, there: _Described) -> Iterator[
     """All of the smaller scan has a counterpart, so it does the seeking."""
     forward = len(here.index.centres) <= len(there.index.centres)
     seeker, other = (here, there) if forward else (there, here)
-    for poses in PoseSearch(forest, seeker.describer, other.index).rounds():
+    for poses in PoseSearch(forest, seeker.describer, other.index, kept=seeker.leaves).rounds():
         yield [pose.matrix if forward else np.linalg.inv(pose.matrix) for pose in poses]
 
 

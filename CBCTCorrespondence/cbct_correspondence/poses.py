@@ -5,7 +5,8 @@ Under the right turn some matches agree on one motion; under the others they sca
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -58,16 +59,16 @@ class PoseSearch:
     seeker: Describer
     index: LeafIndex
     among: np.ndarray | None = None  # The seeker's supervoxels that take part; by default, all of bone
+    kept: dict[bytes, np.ndarray] = field(default_factory=dict)  # The seeker's leaves under the turns always tried
 
     @property
     def sought(self) -> np.ndarray:
         return self.seeker.supervoxels.bony if self.among is None else self.among
 
-    def under(self, turns: np.ndarray, samples: int) -> list[Pose]:
+    def under(self, turns: np.ndarray, samples: int, usual: bool = False) -> list[Pose]:
         """For each of (t, 3, 3) turns of the seeker, the best pose near it. Together they cost less Python."""
         chosen = self.sought[np.linspace(0, len(self.sought) - 1, min(samples, len(self.sought))).astype(int)]
-        features = np.vstack([self.seeker.features(chosen, turn.T) for turn in turns])
-        found = self.index.best(self.forest.leaves(features))[0].reshape(len(turns), -1)
+        found = self.index.best(self._leaves(chosen, turns, usual))[0].reshape(len(turns), -1)
         here, there, matched = self.seeker.supervoxels.centres[chosen], self.index.centres[found], found >= 0
         tolerance, agreeing = _TOLERANCE * self.seeker.pyramid.scale, np.zeros(found.shape, bool)
         for at, turned in enumerate(here @ turns.swapaxes(1, 2)):
@@ -86,32 +87,36 @@ class PoseSearch:
             for turn, matrix, total, held in zip(turns, matrices, evidence.sum(1), enough, strict=True)
         ]
 
-    def settled(self, turn: np.ndarray) -> Pose:
+    def _leaves(self, chosen: np.ndarray, turns: np.ndarray, usual: bool) -> np.ndarray:
+        kept, key = self.kept if usual else {}, chosen.tobytes() + turns.tobytes()
+        if key not in kept:
+            kept[key] = self.forest.leaves(np.vstack([self.seeker.features(chosen, turn.T) for turn in turns]))
+        return kept[key]
+
+    def settled(self, turn: np.ndarray, usual: bool = False) -> Pose:
         """Match again under the turn that the matches ask for."""
-        for samples in (_MANY // 2, _MANY):
-            (pose,) = self.under(turn[None], samples)
-            turn = turn_of(pose.matrix)
-        return pose
+        (first,) = self.under(turn[None], _MANY // 2, usual)
+        return self.under(turn_of(first.matrix)[None], _MANY)[0]
 
     def rounds(self) -> Iterator[list[Pose]]:
         """Poses to test, in batches from the likeliest and cheapest to the last resort."""
-        upright, *upended = in_parallel(self.settled, [np.eye(3), *_HALF_TURNS])
+        upright, *upended = in_parallel(partial(self.settled, usual=True), [np.eye(3), *_HALF_TURNS])
         poses = self.distinct([upright, *upended])
         if upright.support >= _CLEAR_SUPPORT:
             yield _leaders(poses)
-        batches = in_parallel(lambda turns: self.under(turns, _FEW), np.split(spread_turns(_TURNS), _BATCHES))
+        batches = in_parallel(partial(self.under, samples=_FEW, usual=True), np.split(spread_turns(_TURNS), _BATCHES))
         rough = self.distinct([pose for batch in batches for pose in batch])
         poses = self.distinct(
             poses + in_parallel(lambda pose: self.settled(turn_of(pose.matrix)), rough[:_SETTLED_POSES])
         )
         yield _leaders(poses)
         # Most patients are scanned upright, so that turn gets a say however few best matches agree on it.
-        yield self.shifts(np.eye(3), 6) + poses[len(_leaders(poses)) : 4]
+        yield self.shifts(np.eye(3), 6, usual=True) + poses[len(_leaders(poses)) : 4]
         yield [shift for pose in poses[:4] for shift in self.shifts(turn_of(pose.matrix), 2)]
 
-    def shifts(self, turn: np.ndarray, count: int) -> list[Pose]:
+    def shifts(self, turn: np.ndarray, count: int, usual: bool = False) -> list[Pose]:
         """The shifts that runners-up vote for too. In a small field of view the best match is seldom the right one."""
-        found = self.index.best(self.forest.leaves(self.seeker.features(self.sought, turn.T)), _RUNNERS_UP)[0]
+        found = self.index.best(self._leaves(self.sought, turn[None], usual), _RUNNERS_UP)[0]
         seeking, rank = np.nonzero(found >= 0)
         if not len(seeking):
             return []

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from cbct_correspondence import compute, scan
 from cbct_correspondence.dense import reference as regions
 from cbct_correspondence.dense import refinement
+from cbct_correspondence.features import Describer
 from cbct_correspondence.grid import Grid, affine, apply_affine
 from cbct_correspondence.mapping import Part
 from cbct_correspondence.motion import Motion
@@ -78,6 +79,21 @@ def test_a_prepared_reference_is_not_read_again(heads, reference, monkeypatch):
     jaws = cut_out(heads[1].image, heads[1].landmarks["ANS"], 80)
     cc.match(reference, jaws)
     assert [image.GetSize() for image in read] == [jaws.GetSize()]
+
+
+def test_a_prepared_reference_is_turned_through_all_orientations_once(heads, monkeypatch):
+    jaws = cc.prepare(cut_out(heads[1].image, heads[1].landmarks["ANS"], (100, 110, 110)))
+    grid = Grid.of(heads[0].image)
+    turned = Grid(grid.shape, affine(Rotation.from_rotvec([1, 1, 0]).as_matrix(), 0) @ grid.to_world)
+    seen, features = [], Describer.features
+    monkeypatch.setattr(Describer, "features", lambda self, *rest: seen.append(self) or features(self, *rest))
+    counts, arrivals = [], []
+    for _ in range(2):
+        seen.clear()
+        arrivals.append(cc.match(jaws, turned.image(voxels_of(heads[0].image))).transfer_points(points_of(heads[1])))
+        counts.append(sum(describer.pyramid is jaws.pyramid() for describer in seen))
+    assert counts[0] - counts[1] >= 300
+    assert np.array_equal(*arrivals)
 
 
 @pytest.mark.parametrize("seed", range(2))

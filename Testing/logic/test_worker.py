@@ -7,13 +7,16 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import cbct_correspondence
 import pytest
+import SimpleITK as sitk
 from CBCTCorrespondenceLib.logic import packages
 from CBCTCorrespondenceLib.logic.folders import MODULE_FOLDER, PACKAGES_VARIABLE, WORKER_ENTRY, packagesFolder
 from CBCTCorrespondenceLib.logic.steps import finish
 from CBCTCorrespondenceLib.logic.workerProcess import worker
-from CBCTCorrespondenceLib.worker import sampleJobs
+from CBCTCorrespondenceLib.worker import lending, sampleJobs
 from CBCTCorrespondenceLib.worker.messages import WorkerError
+from slicer.util import arrayFromMarkupsControlPoints as positions
 
 from CBCTCorrespondence import Reference
 
@@ -37,6 +40,22 @@ def test_cancelling_or_killing_the_worker_changes_nothing_and_the_next_transfer_
 
     assert scene.GetNumberOfNodes() == count
     assert pair.error(logic.transferFrom(references, pair.target).markups[0]) < 1.5
+
+
+def test_a_scan_of_several_slabs_arrives_whole_even_if_a_script_runs_meanwhile(logic, pair, make, heads):
+    fine = sitk.Expand(heads[1].image, [3, 3, 3], sitk.sitkNearestNeighbor)
+    fine.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.1, 0.2, 0.1).GetMatrix())
+    assert fine.GetNumberOfPixels() > lending.SLAB_VOXELS
+    steps = logic.transferSteps([Reference(pair.reference, pair.jaws, [pair.points])], make.volume(fine, "Fine"))
+
+    next(steps)
+    between = logic.transfer(*pair.inputs)
+    result = finish(steps)
+
+    library = cbct_correspondence.match(heads[0].image, fine, labels=heads[0].labels)
+    expected = library.transfer_points(list(heads[0].landmarks.values()))
+    assert positions(result.markups[0]) * (-1, -1, 1) == pytest.approx(expected, abs=1e-3)
+    assert pair.error(between.markups[0]) < 1.5
 
 
 def test_closing_the_scene_makes_the_worker_forget_its_scans(logic, pair, scene, make, heads):

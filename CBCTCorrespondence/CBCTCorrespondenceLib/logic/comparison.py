@@ -29,7 +29,7 @@ from .segments import readSegments
 from .shapes import POINT_LIST
 from .spaces import RAS_TO_LPS, ScanSpace, matrixOf
 from .steps import log
-from .volumes import scanOf, setVoxels
+from .volumes import lend, scanOf, setVoxels
 
 ROI = "vtkMRMLMarkupsROINode"
 Region: TypeAlias = slicer.vtkMRMLMarkupsROINode | str
@@ -89,8 +89,8 @@ class Comparison:
         if own is not None and scanUnder(own) not in (None, later):
             raise InputError(_("{name} does not belong to the later scan").format(name=own.GetName()))
         self.visits = Visits(
-            scanOf(self._first),
-            scanOf(self._later),
+            lend(self._first),
+            lend(self._later),
             region if isinstance(region, str) else self._box(region),
             segments,
             self._firstPoints(first.itemsOf(POINT_LIST), bool(options.template)),

@@ -21,7 +21,7 @@ from .packages import installMissing
 from .reference import checkScan
 from .spaces import ScanSpace
 from .steps import Steps
-from .volumes import scanOf
+from .volumes import lend
 from .workerProcess import worker
 
 Scan: TypeAlias = slicer.vtkMRMLScalarVolumeNode | str | os.PathLike[str]
@@ -81,10 +81,10 @@ def learnSteps(
         raise InputError(base.whyNotUpdatable)
     _checkOutput(output, replace, [*paths, *([base.path] if base else [])])
     yield from installMissing()
-    for position, volume in enumerate(volumes):
+    for volume in volumes:
         checkScan(scene, volume, _("Each scan"))
-        yield from worker.run(forestJobs.receive, position, scanOf(ScanSpace.of(volume)))
-    yield from worker.run(forestJobs.learn, len(volumes), paths, method, base and base.path, output)
+    lent = [lend(ScanSpace.of(volume)) for volume in volumes]
+    yield from worker.run(forestJobs.learn, lent, paths, method, base and base.path, output)
     return factsOf(output)
 
 

@@ -23,7 +23,7 @@ from .shapes import POINT_LIST, Shape, pointsOnReference, shapeOf
 from .spaces import ScanSpace
 from .steps import log
 from .transforms import chain
-from .volumes import arrayOf, scanOf, setVoxels
+from .volumes import arrayOf, lend, setVoxels
 
 _LABEL_MAP = "vtkMRMLLabelMapVolumeNode"
 
@@ -49,7 +49,7 @@ class Transfer:
         rows = self._landmarks.rows
         self.request = Request(
             [self._source(index) for index in range(len(references))],
-            scanOf(self._target),
+            lend(self._target),
             str(Path(forest).absolute()) if forest else None,
             {
                 rows[key]: apply_affine(self._target.toEngine, at)
@@ -107,7 +107,7 @@ class Transfer:
             return segments
 
         return Source(
-            scanOf(space),
+            lend(space),
             [segment for node in self._references[index].guides for segment in read(node) if segment.mask.any()],
             [read(node) for node in self._holders[index]],
             self._landmarks.points[index],

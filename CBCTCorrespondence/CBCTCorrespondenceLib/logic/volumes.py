@@ -9,6 +9,7 @@ from slicer.util import vtkMatrixFromArray
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from ..i18n import _
+from ..worker.lending import LentScan
 from ..worker.values import Voxels
 from .spaces import ScanSpace
 
@@ -35,7 +36,11 @@ def fill(image: vtk.vtkImageData, array: np.ndarray, start: np.ndarray | tuple =
 
 
 def scanOf(space: ScanSpace) -> Voxels:
-    return Voxels(arrayOf(space.volume.GetImageData()), space.grid, space.volume.GetName())
+    return Voxels(arrayOf(space.volume.GetImageData()), space.grid)
+
+
+def lend(space: ScanSpace) -> LentScan:
+    return LentScan(scanOf(space).array, space.grid, space.volume.GetName())
 
 
 def setVoxels(volume: slicer.vtkMRMLVolumeNode, voxels: Voxels, fromEngine: np.ndarray) -> None:

@@ -17,13 +17,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from queue import Empty, SimpleQueue
+from time import monotonic
 from typing import IO, Any
 
 import slicer
 
 from ..i18n import _
 from ..worker import messages
-from ..worker.messages import Finished, Packed, Started, Step, WorkerError
+from ..worker.lending import LentScan, lent
+from ..worker.messages import Finished, Packed, Question, Started, Step, WorkerError
 from .folders import WORKER_ENTRY, packagesFolder
 from .stages import translatedStage
 from .steps import Steps, T, log
@@ -34,6 +36,7 @@ _WAIT_SECONDS = 0.02
 
 @dataclass
 class _Call:
+    arguments: tuple  # They keep the lent scans alive.
     sent: threading.Event = field(default_factory=threading.Event)
     reply: Finished | None = None
 
@@ -52,7 +55,7 @@ class _Process:
         self.step = Step(_("Starting the engine"))
         self._stopped = False
         self._calls: deque[_Call] = deque()
-        self._outbox: SimpleQueue[tuple[Packed, _Call] | None] = SimpleQueue()
+        self._outbox: SimpleQueue[tuple[Packed, int | None, threading.Event] | None] = SimpleQueue()
         self._inbox: SimpleQueue[Packed | None] = SimpleQueue()
         self._lastWords: deque[str] = deque(maxlen=50)
         self._threads = [
@@ -68,26 +71,29 @@ class _Process:
         return not self._stopped and self._popen.poll() is None
 
     def submit(self, job: Callable[..., Any], arguments: tuple) -> _Call:
-        call = _Call()
-        self._outbox.put((messages.pack((job, arguments)), call))
+        call = _Call(arguments)
+        self._outbox.put((messages.pack((job, arguments)), None, call.sent))
         self._calls.append(call)
         return call
 
     def receive(self, seconds: float = _WAIT_SECONDS) -> None:
+        """Take messages for so long, or until a job has ended."""
+        end = monotonic() + seconds
         with suppress(Empty):
-            while (packed := self._inbox.get(timeout=seconds)) is not None:
-                seconds = 0
+            while (packed := self._inbox.get(timeout=max(end - monotonic(), 0))) is not None:
                 match messages.unpack(packed):
                     case Started(processId):
                         self.id = processId
                     case Step(stage, done):
                         self.step = Step(translatedStage(stage), done)
+                    case Question(ticket, scan, planes) if self._calls:
+                        threading.Thread(target=self._answer, args=(ticket, lent[scan], planes), daemon=True).start()
                     case Finished() as reply if self._calls:
-                        self._calls.popleft().reply = reply
+                        self._calls.popleft().reply, end = reply, 0
             self._reportDeath()
 
     def stop(self, reason: str) -> None:
-        if self.alive:
+        if self.alive and self.id is None:
             self.receive(0)
         if self.alive and self.id is not None:
             with suppress(OSError):
@@ -115,16 +121,19 @@ class _Process:
             message += " " + _("Its last output: {line}").format(line=self._lastWords[-1])
         self.stop(message)
 
+    def _answer(self, ticket: int, scan: LentScan, planes: slice | None) -> None:
+        self._outbox.put((messages.pack(scan.answer(planes)), ticket, threading.Event()))
+
     def _write(self, pipe: IO[bytes]) -> None:
         with suppress(OSError), pipe:
             while item := self._outbox.get():
-                messages.write(pipe, item[0])
-                item[1].sent.set()
+                messages.write(pipe, *item[:2])
+                item[2].set()
                 del item
 
     def _read(self, pipe: BufferedIOBase) -> None:
         try:
-            for packed in messages.read(pipe):
+            for _ticket, packed in messages.read(pipe):
                 self._inbox.put(packed)
         finally:
             self._inbox.put(None)
@@ -155,7 +164,6 @@ class Worker:
         """The job's result. Closing these steps early ends the process."""
         process = self._started()
         call = process.submit(job, arguments)
-        del arguments
         try:
             while call.reply is None:
                 yield process.step

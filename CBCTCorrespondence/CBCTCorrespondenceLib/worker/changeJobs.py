@@ -17,14 +17,14 @@ from cbct_correspondence.progress import Progress
 from cbct_correspondence.reference import Reference, read_reference
 from cbct_correspondence.segments import Segment
 
+from .lending import LentScan
 from .matching import ofEach, prepared
-from .values import Voxels
 
 
 @dataclass(frozen=True, eq=False)
 class Visits:
-    first: Voxels
-    later: Voxels
+    first: LentScan
+    later: LentScan
     region: Segment | str  # or the name of a segment of the first scan, or of the template
     segments: list[Segment]
     points: Points

@@ -14,8 +14,8 @@ from cbct_correspondence.files.faults import naming
 from cbct_correspondence.progress import Progress
 from cbct_correspondence.segments import Segment
 
+from .lending import LentScan
 from .memory import digest, remembered
-from .values import Voxels
 
 T = TypeVar("T")
 
@@ -24,8 +24,8 @@ T = TypeVar("T")
 class Pair:
     """Everything that a correspondence is computed from."""
 
-    reference: Voxels
-    target: Voxels
+    reference: LentScan
+    target: LentScan
     guides: list[Segment]
     forestPath: str | None
 
@@ -46,12 +46,18 @@ class Pair:
             return engine.match(reference, target, forest, labels=self.guides or None, progress=progress)
 
 
-def ofEach(work: Callable[[Voxels], T], *scans: Voxels) -> list[T]:
+def ofEach(work: Callable[[LentScan], T], *scans: LentScan) -> list[T]:
     """Side by side, since hashing and copying a scan use one core."""
     with ThreadPoolExecutor() as pool:
         return list(pool.map(work, scans))
 
 
-def prepared(scan: Voxels) -> engine.PreparedScan:
+def prepared(scan: LentScan) -> engine.PreparedScan:
+    def prepare() -> engine.PreparedScan:
+        # Not `engine.prepare`: SimpleITK 2.5 copies an image that is read while its caller still holds it.
+        found = engine.PreparedScan(scan.image())
+        found.pyramid()
+        return found
+
     with naming(scan.name):
-        return remembered(scan.key, lambda: engine.prepare(scan.grid.image(scan.array)))
+        return remembered(scan.key, prepare)

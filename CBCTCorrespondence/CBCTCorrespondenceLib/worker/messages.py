@@ -32,6 +32,14 @@ class Step(NamedTuple):
     done: float | None = None
 
 
+class Question(NamedTuple):
+    """About a lent scan: for some of its planes, or else for its key. The answer comes under the same ticket."""
+
+    ticket: int
+    scan: int
+    planes: slice | None
+
+
 class Finished(NamedTuple):
     value: Any = None
     error: Exception | None = None
@@ -39,7 +47,7 @@ class Finished(NamedTuple):
 
 
 def pack(message: object) -> Packed:
-    """Large arrays are not copied: two fine scans take gigabytes."""
+    """Large arrays are not copied."""
     large = []
 
     def staysInside(buffer: pickle.PickleBuffer) -> bool:
@@ -55,17 +63,18 @@ def unpack(packed: Packed) -> Any:
     return pickle.loads(packed[0], buffers=packed[1:])
 
 
-def write(pipe: IO[bytes], packed: Packed) -> None:
-    pickle.dump([len(part) for part in packed], pipe)
+def write(pipe: IO[bytes], packed: Packed, ticket: int | None = None) -> None:
+    pickle.dump((ticket, [len(part) for part in packed]), pipe)
     pipe.writelines(packed)
     pipe.flush()
 
 
-def read(pipe: BufferedIOBase) -> Iterator[Packed]:
-    """The messages, until the other side is gone. None is held here meanwhile: the next may be hours away."""
+def read(pipe: BufferedIOBase) -> Iterator[tuple[int | None, Packed]]:
+    """Tickets and messages, until the other side is gone. None is held here meanwhile: the next may be hours away."""
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:
-            yield [_readPart(pipe, size) for size in pickle.load(pipe)]
+            ticket, sizes = pickle.load(pipe)
+            yield ticket, [_readPart(pipe, size) for size in sizes]
 
 
 def _readPart(pipe: BufferedIOBase, size: int) -> np.ndarray:

@@ -3,37 +3,59 @@
 import os
 import threading
 import traceback
+from concurrent.futures import Future
 from io import BufferedIOBase
+from itertools import count
 from queue import SimpleQueue
+from typing import IO
 
 from cbct_correspondence.errors import InputError
 from cbct_correspondence.progress import Progress
 
 from . import messages
-from .messages import Finished, Packed, Started, Step, WorkerError
+from .messages import Finished, Packed, Question, Started, Step, WorkerError
+
+_replies: IO[bytes]
+_sending = threading.Lock()
+_tickets = count()
+_awaited: dict[int, Future[Packed]] = {}
 
 
 def serve() -> None:
+    global _replies
     # The pipes get descriptors of their own: what a library prints or reads must not touch them.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
 
-    def send(message: object) -> None:
-        messages.write(replies, messages.pack(message))
-
     jobs: SimpleQueue[Packed] = SimpleQueue()
-    send(Started(os.getpid()))
+    _send(Started(os.getpid()))
     threading.Thread(target=_listen, args=(requests, jobs), daemon=True).start()
     while True:
-        send(_run(jobs.get(), lambda stage, done: send(Step(stage, done))))
+        _send(_run(jobs.get(), lambda stage, done: _send(Step(stage, done))))
+
+
+def ask(scan: int, planes: slice | None) -> Future[Packed]:
+    """Put a `Question` to Slicer, from any thread of a job."""
+    ticket = next(_tickets)
+    answer = _awaited[ticket] = Future()
+    _send(Question(ticket, scan, planes))
+    return answer
+
+
+def _send(message: object) -> None:
+    with _sending:
+        messages.write(_replies, messages.pack(message))
 
 
 def _listen(requests: BufferedIOBase, jobs: SimpleQueue[Packed]) -> None:
     try:
-        for packed in messages.read(requests):
-            jobs.put(packed)
-            del packed  # It may hold scans.
+        for ticket, packed in messages.read(requests):
+            if ticket is None:
+                jobs.put(packed)
+            else:
+                _awaited.pop(ticket).set_result(packed)
+            del packed  # It may hold voxels.
     except MemoryError:
         traceback.print_exc()
     finally:

@@ -1,7 +1,6 @@
 """The plain values of a transfer. All coordinates are the engine's: LPS mm."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +8,7 @@ import SimpleITK as sitk
 from cbct_correspondence.grid import Grid
 from cbct_correspondence.segments import Segment
 
-from .memory import digest
+from .lending import LentScan
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,22 +17,17 @@ class Voxels:
 
     array: np.ndarray
     grid: Grid
-    name: str = ""
 
     @classmethod
     def of(cls, image: sitk.Image) -> Self:
         return cls(sitk.GetArrayFromImage(image), Grid.of(image))
-
-    @cached_property
-    def key(self) -> str:
-        return digest(self.array, self.grid)
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """One reference. Groups and landmark rows are paired by position with those of the other references."""
 
-    scan: Voxels
+    scan: LentScan
     guides: list[Segment]
     segmentGroups: list[list[Segment]]
     landmarks: np.ndarray  # (n, 3); NaN where this reference lacks the landmark
@@ -43,7 +37,7 @@ class Source:
 @dataclass(frozen=True, eq=False)
 class Request:
     sources: list[Source]
-    target: Voxels
+    target: LentScan
     forestPath: str | None
     corrections: dict[int, np.ndarray] = field(default_factory=dict)  # where the user put these landmark rows
 

@@ -107,12 +107,19 @@ def drag() -> None:
     points.SetNthControlPointPosition(0, np.add(points.GetNthControlPointPosition(0), 1))
 
 
+def first_apply(cases: Path, scratch: Path) -> None:
+    """Only the first review in a Slicer needs new views."""
+    case = first_of(cases, "warp")
+    choose([plain(case.reference)], case.target.image)
+    press("the first Apply, with the review", "applyButton")
+
+
 def one_pair(cases: Path, scratch: Path) -> None:
     case = first_of(cases, "warp")
     choose([plain(case.reference)], case.target.image)
     Settings.of(scene).opensReview = False
     press("Apply, without the review", "applyButton")
-    press("the review's first opening", "sideBySideButton")
+    press("opening the review", "sideBySideButton")
     press("closing it", "sideBySideButton")
     press("opening it again", "sideBySideButton")
     press("Apply again", "applyButton")
@@ -168,6 +175,7 @@ def fine_scans(cases: Path, scratch: Path) -> None:
     reference = reference_of(enlarged(side.image, 800), enlarged(side.labels, 800), side.landmarks)
     choose([reference], enlarged(case.target.image, 800))
     press("Apply, 800 cubed", "applyButton")
+    press("Apply again", "applyButton")
 
 
 def change(cases: Path, scratch: Path) -> None:
@@ -206,7 +214,18 @@ def first_of(cases: Path, suite: str) -> Case:
     return Case(folders_of(cases / suite)[0])
 
 
-PARTS = one_pair, many_segments, many_points, large_model, five_references, fine_scans, change, forests, study
+PARTS = (
+    first_apply,
+    one_pair,
+    many_segments,
+    many_points,
+    large_model,
+    five_references,
+    fine_scans,
+    change,
+    forests,
+    study,
+)
 
 finish(panel.logic.engineSteps(transferJobs.warmUp))
 with TemporaryDirectory() as folder:

@@ -82,6 +82,24 @@ class Reviewing(PanelCase):
             comeBack()
             self.settle()
 
+    def test_views_that_were_deleted_are_made_again_and_the_ordinary_ones_show_the_target(self):
+        manager, tag = slicer.app.layoutManager(), self.views.target.tag + "Coronal"
+        while self.views.target.addView():
+            pass
+        self.scene.RemoveNode(self.scene.GetSingletonNode(tag, "vtkMRMLSliceNode"))
+        self.apply()
+
+        orientations = [node.GetOrientation() for node in self.views.target.sliceNodes]
+        self.assertEqual(orientations, ["Axial", "Sagittal", "Coronal"])
+        self.assertEqual(self.views.target.sliceNodes[2].GetLayoutLabel(), "Target")
+        for name, scan in [("Red", self.target), (tag, self.target), ("CBCTReferenceAxial", self.reference.volume)]:
+            self.assertEqual(manager.sliceWidget(name).mrmlSliceCompositeNode().GetBackgroundVolumeID(), scan.GetID())
+        view, frames = manager.sliceWidget(tag).sliceView(), []
+        observer = view.renderWindow().AddObserver("EndEvent", lambda *event: frames.append(event))
+        view.scheduleRender()
+        self.waitUntil(lambda: frames)  # Drawing was paused for the result.
+        view.renderWindow().RemoveObserver(observer)
+
     def test_doubtful_landmarks_come_first_and_a_dragged_one_is_fed_back(self):
         self.reference.items[0].AddControlPoint([0, 0, 500], "Astray")
         first, table, target = self.apply(), self.widget("landmarkTable"), self.views.target

@@ -3,6 +3,9 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
+from cbct_correspondence.segments import segments_in
+from CBCTCorrespondenceLib.logic.segments import readSegments, writeSegmentation
+from CBCTCorrespondenceLib.logic.spaces import ScanSpace
 from slicer.util import arrayFromMarkupsControlPoints as positions
 from slicer.util import arrayFromModelPoints, arrayFromVolume
 from vtk.util.numpy_support import numpy_to_vtk
@@ -50,6 +53,20 @@ def test_segments_that_share_a_layer_come_out_apart(logic, pair):
     result = logic.transfer(pair.reference, pair.target, pair.jaws)
 
     assert min(pair.dice(pair.mask(result.segmentation, index), index + 1) for index in (0, 1)) > 0.8
+
+
+def test_hundreds_of_segments_share_a_layer_but_for_one_that_overlaps(pair, scene):
+    space, node = ScanSpace.of(pair.target), scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    labels = np.zeros(space.grid.shape, np.uint16)
+    labels[3:8, 10:16, 5:45] = np.arange(1, 301).repeat(4).reshape(5, 6, 40)
+    segments = segments_in(labels, space.grid)
+    segments[7:7] = segments_in((labels > 0).view(np.uint8), space.grid)
+
+    writeSegmentation(node, segments, space)
+
+    assert node.GetSegmentation().GetNumberOfLayers() == 2
+    for written, read in zip(segments, readSegments(node, space), strict=True):
+        assert np.array_equal(read.mask, written.mask) and np.allclose(read.grid.to_world, written.grid.to_world)
 
 
 def test_a_surface_only_segment_is_carried_and_stays_surface_only(logic, pair, scene):
@@ -167,6 +184,19 @@ def test_locked_points_come_out_unlocked_and_with_their_own_texts(logic, pair):
     assert [each.label for each in result.landmarks[:2]] == ["=N", ""]
     assert carried.GetNthControlPointDescription(1) == "a note"
     assert result.record.GetCellText(2, 1) == "'=N"
+
+
+def test_a_long_list_can_be_corrected_without_slicers_hidden_curve(logic, pair, make):
+    long = make.markups("Fiducial", {})
+    slicer.util.updateMarkupsControlPointsFromArray(long, np.tile(positions(pair.points), (64, 1)))
+
+    result = logic.transfer(pair.reference, pair.target, pair.jaws, [pair.points, long])
+
+    short, carried = result.markups
+    assert positions(carried) == pytest.approx(np.tile(positions(short), (64, 1)))
+    carried.SetNthControlPointPosition(1000, 1, 2, 3)
+    assert [at.tolist() for at in result.corrections().values()] == [[1, 2, 3]]
+    assert [node.GetCurve().GetNumberOfPoints() for node in (short, long, carried)] == [16, 1024, 0]
 
 
 def test_unplaced_points_stay_unplaced_and_points_outside_the_target_are_missing(logic, pair, make, heads):

@@ -12,7 +12,7 @@ from slicer import vtkMRMLMarkupsNode as Markups
 from .delivery import Delivery, show
 from .edits import markDelivered, movedSince
 from .landmarks import landmarksOf
-from .shapes import labelsOf, placedPoints
+from .shapes import dropHiddenCurve, labelsOf, placedPoints
 from .spaces import ScanSpace
 
 _DELIVERED = "CBCTCorrespondence.deliveredPoints"
@@ -32,6 +32,7 @@ def addPoints(
             if label not in delivered:
                 node.UnsetNthControlPointPosition(index)
     node.SetFixedNumberOfControlPoints(True)
+    dropHiddenCurve(node)
     node.SetAttribute(_DELIVERED, json.dumps({label: at for label, at in delivered.items() if label not in own}))
     markDelivered(node, space)
     show(new.add(node, name, on=space.volume))

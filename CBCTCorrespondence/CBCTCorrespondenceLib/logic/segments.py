@@ -10,7 +10,7 @@ from cbct_correspondence.errors import InputError
 from cbct_correspondence.files.faults import naming
 from cbct_correspondence.grid import Grid
 from cbct_correspondence.limits import MAX_SEGMENTS, check_limit
-from cbct_correspondence.segments import Segment, segments_in
+from cbct_correspondence.segments import Segment, box_on, segments_in
 from slicer.util import arrayFromVTKMatrix, vtkMatrixFromArray
 
 from ..i18n import _
@@ -77,22 +77,42 @@ def writeSegmentation(
 ) -> None:
     """Add segments that lie on crops of the scan's grid, to a node that is in the scan's own coordinates."""
     node.SetReferenceImageGeometryParameterFromVolumeNode(space.volume)
-    firstIndex = space.volume.GetImageData().GetExtent()[::2]
-    for index, carried in enumerate(segments):
-        image = _orientedImage(space.ijkToRas)
-        if carried.mask.any():
-            start = np.rint(space.grid.index(carried.grid.to_world[:3, 3])) + firstIndex
-            fill(image, carried.mask.astype(np.uint8), start)
-        else:
-            image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+    for index, (carried, (layer, label)) in enumerate(zip(segments, _layersOf(segments, space), strict=True)):
         segment = slicer.vtkSegment()
         segment.SetName(carried.name)
         if carried.color is not None:
             segment.SetColor(carried.color)
         for tag, value in carried.tags.items():
             segment.SetTag(tag, value)
-        segment.AddRepresentation(_LABELMAP, image)
+        segment.SetLabelValue(label)
+        segment.AddRepresentation(_LABELMAP, layer)
         node.GetSegmentation().AddSegment(segment, ids[index] if index < len(ids) else "")
+
+
+def _layersOf(segments: Sequence[Segment], space: ScanSpace) -> list[tuple[slicer.vtkOrientedImageData, int]]:
+    """Each segment's layer and its value there. They share one unless they overlap, since views draw layer by layer.
+
+    Slicer's `CollapseBinaryLabelmaps` would go through the whole layer for each segment.
+    """
+    shared, firstIndex = _orientedImage(space.ijkToRas), space.volume.GetImageData().GetExtent()[::2]
+    boxes = {index: box_on(space.grid, segment) for index, segment in enumerate(segments) if segment.mask.any()}
+    edges = {index: np.array([(part.start, part.stop) for part in box]).T for index, box in boxes.items()}
+    corners = np.vstack([*edges.values()] or [np.zeros(3, int)])
+    low, layers = corners.min(0), []
+    voxels = np.zeros(corners.max(0) - low, np.min_scalar_type(len(segments)))
+    for index, segment in enumerate(segments):
+        layer, label = _orientedImage(space.ijkToRas), 1
+        if index not in edges:
+            layer.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+        elif np.logical_and(place := voxels[tuple(map(slice, *(edges[index] - low)))], segment.mask).any():
+            fill(layer, segment.mask.view(np.uint8), edges[index][0, ::-1] + firstIndex)
+        else:
+            layer, label = shared, index + 1
+            np.copyto(place, label, where=segment.mask)
+        layers.append((layer, label))
+    if edges:
+        fill(shared, voxels, low[::-1] + firstIndex)
+    return layers
 
 
 def _orientedImage(imageToWorld: np.ndarray) -> slicer.vtkOrientedImageData:

@@ -20,6 +20,7 @@ from ..i18n import _
 from .spaces import ScanSpace, toVtkPoints
 
 POINT_LIST = "vtkMRMLMarkupsFiducialNode"
+_LONG_LIST = 1000
 
 
 class Shape(ABC):
@@ -102,6 +103,7 @@ class PointList(ControlPoints):
                 status = original.GetNthControlPointPositionStatus(old)
                 node.SetNthControlPointPosition(index, *original.GetNthControlPointPosition(old), status)
             node.SetFixedNumberOfControlPoints(original.GetFixedNumberOfControlPoints())
+        dropHiddenCurve(node)
 
 
 class Box(ControlPoints):
@@ -156,6 +158,12 @@ def placedPoints(node: Markups) -> np.ndarray:
         if node.GetNthControlPointPositionStatus(index) == Markups.PositionDefined:
             points[index] = node.GetNthControlPointPosition(index)
     return points
+
+
+def dropHiddenCurve(pointList: Markups) -> None:
+    """At each edit Slicer fits a curve through a point list, in quadratic time, and never shows it."""
+    if pointList.GetNumberOfControlPoints() > _LONG_LIST:
+        pointList.GetCurveGenerator().SetCurveTypeToShortestDistanceOnSurface()  # With no surface, that is none.
 
 
 def labelsOf(node: Markups) -> list[str]:

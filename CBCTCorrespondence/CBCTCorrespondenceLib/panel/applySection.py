@@ -52,6 +52,7 @@ class ApplySection(Section):
         if self.panel.mayRunEngine():
             steps = self.logic.transferSteps(settings.references, settings.target, settings.forest or None)
             inputs = [node for each in settings.references for node in each.nodes]
-            self.panel.runner.start(
-                steps, self.panel.section(ReviewSection).present, self.ui.slot, [settings.target, *inputs]
-            )
+            review = self.panel.section(ReviewSection)
+            self.panel.runner.start(steps, review.present, self.ui.slot, [settings.target, *inputs])
+            if settings.opensReview:
+                review.views.prepare()

@@ -32,8 +32,9 @@ def giveBackAll(scene: slicer.vtkMRMLScene) -> None:
     for display in nodesOf(scene, "vtkMRMLDisplayNode"):
         if display.GetAttribute(_ATTRIBUTE):
             own = borrow(display)
-            display.SetViewNodeIDs(own.viewIds)
-            display.SetVisibility(own.visible)
-            if own.filled is not None:
-                display.SetVisibility2DFill(own.filled)
-            display.RemoveAttribute(_ATTRIBUTE)
+            with slicer.util.NodeModify(display):
+                display.SetViewNodeIDs(own.viewIds)
+                display.SetVisibility(own.visible)
+                if own.filled is not None:
+                    display.SetVisibility2DFill(own.filled)
+                display.RemoveAttribute(_ATTRIBUTE)

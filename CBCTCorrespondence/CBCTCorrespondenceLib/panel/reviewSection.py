@@ -11,7 +11,7 @@ from ..i18n import _
 from ..logic.landmarks import DOUBTFUL_MM, Landmark
 from ..logic.pictures import existingPictures
 from ..logic.result import RECORD_VERSION, TransferResult
-from ..logic.shapes import POINT_LIST
+from ..logic.shapes import POINT_LIST, dropHiddenCurve
 from ..worker.values import SegmentFigure, UnmatchedPlace
 from .borrowedDisplay import giveBackAll
 from .figureTable import FigureTable, Row
@@ -57,7 +57,7 @@ class ReviewSection(Section):
         self._select(result.record)
         self._wantsViews = self.views.isOpen or self.settings.opensReview
         self.ui.reviewBox.collapsed = False
-        slicer.util.setSliceViewerLayers(background=result.target, label=next(iter(result.labelMaps), None), fit=True)
+        self.views.showInOtherViews(result.target, next(iter(result.labelMaps), None))
         self.panel.refreshSoon()
 
     def showOnly(self, scan: slicer.vtkMRMLScalarVolumeNode) -> None:
@@ -87,9 +87,11 @@ class ReviewSection(Section):
         ui.resultSelector.setCurrentNode(result and result.record)
         ui.reviewBox.visible = bool(results)
         ui.resultFrame.visible = result is not None
+        pointLists = result.outputs(POINT_LIST) if result else []
+        for node in pointLists:  # Reopening the scene has brought it back.
+            dropHiddenCurve(node)
         self._watcher.watch(
-            result.outputs(POINT_LIST) if result else [],
-            [Markups.PointModifiedEvent, Markups.PointAddedEvent, Markups.PointRemovedEvent],
+            pointLists, [Markups.PointModifiedEvent, Markups.PointAddedEvent, Markups.PointRemovedEvent]
         )
         hasScans = bool(result and result.target and result.references[0].volume and result.transform)
         hasScans &= slicer.app.layoutManager() is not None

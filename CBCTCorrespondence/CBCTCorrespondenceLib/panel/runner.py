@@ -27,7 +27,7 @@ class Runner:
         self._steps: Steps[Any] | None = None
         self._onDone: Callable[[Any], None] = lambda result: None
         self._timer = qt.QTimer()
-        self._timer.interval = 5
+        self._timer.interval = 0  # The steps themselves wait, and only then can voxels go to the worker.
         self._timer.connect("timeout()", self._advance)
         self._scrollTimer = qt.QTimer(self.widget)  # It must go with the widget when Slicer quits.
         self._scrollTimer.setSingleShot(True)
@@ -58,6 +58,7 @@ class Runner:
             self.say(message)
 
     def say(self, message: str | None, color: str | None = None) -> None:
+        self._shown: Step | None = None
         showText(self.ui.statusLabel, message)
         tint(self.ui.statusLabel, color)
         self.ui.progressBar.visible = self.ui.cancelButton.visible = self.busy
@@ -91,20 +92,25 @@ class Runner:
     def _advance(self) -> None:
         if self._steps is None or self._steps.gi_running:  # type: ignore[attr-defined]
             return
-        with self.reporting():
+        with self.reporting(), slicer.util.RenderBlocker():  # Or the views would draw for each node of a result.
             try:
                 self._show(next(self._steps))
             except StopIteration as ending:
                 self._end()
                 self._onDone(ending.value)
+                slicer.app.pauseRender()  # They draw once, after the refresh that the result has asked for.
+                qt.QTimer.singleShot(0, lambda: slicer.app.resumeRender())
             except Exception:
                 self._end()
                 raise
 
     def _show(self, step: Step) -> None:
+        if step == self._shown:
+            return
         self.say(step.stage)
         self.ui.progressBar.maximum = 0 if step.done is None else 100
         self.ui.progressBar.value = round(100 * (step.done or 0))
+        self._shown = step
 
     def _end(self) -> None:
         self._timer.stop()

@@ -1,7 +1,6 @@
 """One half of the side-by-side layout: three slice views and a 3D view of one scan."""
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import qt
 import slicer
 
 _ORIENTATIONS = ("Axial", "Sagittal", "Coronal")
+_VIEWS = dict.fromkeys(_ORIENTATIONS, "vtkMRMLSliceNode") | {"3D": "vtkMRMLViewNode"}
 
 
 @dataclass(frozen=True)
@@ -17,21 +17,35 @@ class Side:
 
     tag: str
     title: str
-    color: str
+    color: tuple[float, float, float]
     viewGroup: int
 
     def layoutXml(self) -> str:
-        def view(className: str, suffix: str, **more: str) -> str:
-            properties = {"viewlabel": self.title, "viewcolor": self.color, "viewgroup": str(self.viewGroup), **more}
-            inner = "".join(
-                f'<property name="{name}" action="default">{escape(value)}</property>'
-                for name, value in properties.items()
-            )
-            return f'<item><view class="{className}" singletontag="{self.tag}{suffix}">{inner}</view></item>'
-
-        axial, sagittal, coronal = (view("vtkMRMLSliceNode", name, orientation=name) for name in _ORIENTATIONS)
-        rows = [axial + view("vtkMRMLViewNode", "3D"), sagittal + coronal]
+        axial, sagittal, coronal, threeD = (
+            f'<item><view class="{className}" singletontag="{self.tag}{name}"/></item>'
+            for name, className in _VIEWS.items()
+        )
+        rows = [axial + threeD, sagittal + coronal]
         return nested("vertical", [f'<layout type="horizontal">{row}</layout>' for row in rows])
+
+    def addView(self) -> bool:
+        """Add one of its views to the scene, if one is missing."""
+        scene = slicer.mrmlScene
+        missing = (name for name, className in _VIEWS.items() if not scene.GetSingletonNode(self.tag + name, className))
+        if (name := next(missing, None)) is None:
+            return False
+        node = scene.CreateNodeByClass(_VIEWS[name])
+        node.UnRegister(None)
+        node.SetLayoutName(self.tag + name)
+        node.SetName(self.tag + name)
+        node.SetLayoutLabel(self.title)
+        node.SetLayoutColor(self.color)
+        node.SetViewGroup(self.viewGroup)
+        if name in _ORIENTATIONS:
+            node.SetDefaultOrientation(name)
+            node.SetOrientation(name)
+        scene.AddNode(node)
+        return True
 
     @property
     def sliceWidgets(self) -> list[Any]:

@@ -24,6 +24,7 @@ from .side import Side, nested
 
 LAYOUT_ID = 7361
 
+_NOWHERE = "nowhere"  # No view ID at all would mean every view.
 _SURFACE = slicer.vtkSegmentationConverter.GetSegmentationClosedSurfaceRepresentationName()
 
 
@@ -40,8 +41,8 @@ class SideBySide:
     """Whatever it changes in the layout and in the display of the user's nodes, `close` puts back."""
 
     def __init__(self, scene: slicer.vtkMRMLScene) -> None:
-        self.reference = Side("CBCTReference", _("Ref."), "#7fb2e5", 71)
-        self.target = Side("CBCTTarget", _("Target"), "#f0b35a", 72)
+        self.reference = Side("CBCTReference", _("Ref."), (0.5, 0.7, 0.9), 71)
+        self.target = Side("CBCTTarget", _("Target"), (0.94, 0.7, 0.35), 72)
         self.pointer: Pointer | None = None
         self._scene = scene
         self._result: TransferResult | None = None
@@ -49,8 +50,10 @@ class SideBySide:
         self._undo = ExitStack()
         self._surfaces: Iterator[bool] = iter(())
         self._surfaceTimer = qt.QTimer()
-        self._surfaceTimer.interval = 5
         self._surfaceTimer.connect("timeout()", self._addNextSurface)
+        self._viewTimer = qt.QTimer()
+        self._viewTimer.interval = 30
+        self._viewTimer.connect("timeout()", self._addNextView)
 
     @property
     def isOpen(self) -> bool:
@@ -60,9 +63,17 @@ class SideBySide:
     def isAddingSurfaces(self) -> bool:
         return self._surfaceTimer.active
 
+    def prepare(self) -> None:
+        """Have the views made one by one, while Slicer waits for the worker: all at once, they take a second."""
+        if slicer.app.layoutManager():
+            self._viewTimer.start()
+
     def show(self, result: TransferResult, overlay: Overlay) -> None:
         if result != self._result:
-            with slicer.util.WaitCursor(), slicer.util.RenderBlocker():
+            with ExitStack() as meanwhile:  # Slicer's `WaitCursor` would first draw the views that are about to go.
+                slicer.app.setOverrideCursor(qt.Qt.WaitCursor)
+                meanwhile.callback(slicer.app.restoreOverrideCursor)
+                meanwhile.enter_context(slicer.util.RenderBlocker())
                 self._open(result)
         for node in [result.references[0].segmentation, *result.outputs("vtkMRMLSegmentationNode")]:
             if display := node and node.GetDisplayNode():  # Filled segments would hide an overlay's colours.
@@ -80,11 +91,21 @@ class SideBySide:
         self.reference.showLayers(result.references[0].volume, before)
         self.target.showLayers(result.target, after, errors)
 
+    def showInOtherViews(self, scan: slicer.vtkMRMLVolumeNode, labels: slicer.vtkMRMLVolumeNode | None) -> None:
+        manager, ours = slicer.app.layoutManager(), (self.reference.tag, self.target.tag)
+        for name in manager.sliceViewNames() if manager else ():
+            if not name.startswith(ours):
+                logic = manager.sliceWidget(name).sliceLogic()
+                logic.GetSliceCompositeNode().SetBackgroundVolumeID(scan.GetID())
+                logic.GetSliceCompositeNode().SetLabelVolumeID(labels and labels.GetID())
+                logic.FitSliceToBackground()
+
     def close(self) -> None:
-        self._putBack()
-        previous, self._previousLayout = self._previousLayout, None
-        if previous is not None and slicer.app.layoutManager().layout == LAYOUT_ID:
-            slicer.app.layoutManager().setLayout(previous)
+        with slicer.util.RenderBlocker():
+            self._putBack()
+            previous, self._previousLayout = self._previousLayout, None
+            if previous is not None and slicer.app.layoutManager().layout == LAYOUT_ID:
+                slicer.app.layoutManager().setLayout(previous)
 
     def jumpTo(self, landmark: Landmark) -> None:
         if self._result is None or self.pointer is None:
@@ -115,14 +136,16 @@ class SideBySide:
         self._undo.callback(giveBackAll, self._scene)
         # A scene saved with our layout would open with no views wherever that layout is not defined.
         layoutNode = slicer.app.layoutManager().layoutLogic().GetLayoutNode()
-        self._undo.callback(layoutNode.SetSaveWithScene, layoutNode.GetSaveWithScene())
-        layoutNode.SetSaveWithScene(False)
+        self._undo.callback(_setSaved, layoutNode, layoutNode.GetSaveWithScene())
+        _setSaved(layoutNode, False)
         ours = {*self.reference.viewIds, *self.target.viewIds}
         others = [node.GetID() for node in nodesOf(self._scene, "vtkMRMLAbstractViewNode") if node.GetID() not in ours]
         sides = dict.fromkeys(reference.nodes, self.reference) | dict.fromkeys(result.outputs(), self.target)
-        for node in offered(self._scene, "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode"):
-            if display := node.GetDisplayNode():
-                self._confine(display, sides.get(node), others)
+        shown = offered(self._scene, "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode", "vtkMRMLModelNode")
+        displays = {node.GetDisplayNode(): sides.get(node) for node in shown if node.GetDisplayNode()}
+        for display in displays:  # They return once the views are aimed: each move of a view redoes all that it shows.
+            borrow(display)
+            display.SetViewNodeIDs([_NOWHERE])
         self.reference.showScan(reference.volume)
         self.target.showScan(result.target)
         marker = self._addTemporary("vtkMRMLMarkupsFiducialNode")
@@ -132,13 +155,23 @@ class SideBySide:
         middle, size = (low + high) / 2, float(np.linalg.norm(high - low))
         self.target.lookAt(middle, size)
         self.reference.lookAt(self.pointer.counterpart(self.target, middle), size)
+        for display, side in displays.items():
+            self._confine(display, side, others)
         self._surfaces = self._addSurfaces(result)
         self._undo.callback(self._surfaceTimer.stop)
         self._surfaceTimer.start()
 
+    def _addNextView(self) -> bool:
+        added = not self._scene.IsBatchProcessing() and (self.reference.addView() or self.target.addView())
+        if not added:
+            self._viewTimer.stop()
+        return added
+
     def _switchLayout(self) -> None:
         manager = slicer.app.layoutManager()
         if manager.layout != LAYOUT_ID:
+            while self._addNextView():
+                pass
             self._previousLayout = manager.layout
             layoutNode = manager.layoutLogic().GetLayoutNode()
             if not layoutNode.IsLayoutDescription(LAYOUT_ID):
@@ -152,19 +185,22 @@ class SideBySide:
     def _confine(self, display: slicer.vtkMRMLDisplayNode, side: Side | None, others: list[str]) -> None:
         """Keep a node out of the views of a scan that it does not lie on."""
         viewIds = [*(borrow(display).viewIds or others), *(side.viewIds if side else [])]
-        display.SetViewNodeIDs(viewIds or ["nowhere"])
-        if side:
-            display.SetVisibility(True)
+        with slicer.util.NodeModify(display):
+            display.SetViewNodeIDs(viewIds or [_NOWHERE])
+            if side:
+                display.SetVisibility(True)
 
     def _addNextSurface(self) -> None:
         """One at a time, after the slices are there: a mouthful of teeth would freeze Slicer for seconds."""
         self._surfaceTimer.stop()
-        if next(self._surfaces, False) and self.isOpen:
-            self._surfaceTimer.start()
+        with slicer.util.RenderBlocker():
+            if next(self._surfaces, False) and self.isOpen:
+                self._surfaceTimer.start()
 
     def _addSurfaces(self, result: TransferResult) -> Iterator[bool]:
         (reference, *_others), target = result.inputs()
         carried = [*result.outputs("vtkMRMLSegmentationNode"), *result.labelMaps]
+        models = []
         for side, scan, holders in [
             (self.target, target, carried),
             (self.reference, reference.volume, reference.segmentHolders),
@@ -178,7 +214,9 @@ class SideBySide:
                     yield True
             if whole.GetTotalNumberOfInputConnections():
                 whole.Update()
-                self._addModel(whole.GetOutput(), side, scan)
+                models.append((whole.GetOutput(), side, scan))
+        for model in models:  # Together, since each has both 3D views drawn again.
+            self._addModel(*model)
 
     def _addModel(self, mesh: vtk.vtkPolyData, side: Side, scan: slicer.vtkMRMLVolumeNode) -> None:
         """One for all segments: with each model that comes or goes, every view looks at all the others."""
@@ -200,6 +238,13 @@ class SideBySide:
         node.GetDisplayNode().SetSaveWithScene(False)
         self._undo.callback(remove, self._scene, [node])
         return node
+
+
+def _setSaved(layoutNode: slicer.vtkMRMLLayoutNode, saved: bool) -> None:
+    """Silently, or Slicer would lay out and draw all views again."""
+    wasSilent = layoutNode.StartModify()
+    layoutNode.SetSaveWithScene(saved)
+    layoutNode.SetDisableModifiedEvent(wasSilent)
 
 
 def _extent(result: TransferResult) -> tuple[np.ndarray, np.ndarray]:

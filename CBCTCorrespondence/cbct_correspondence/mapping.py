@@ -94,7 +94,7 @@ class Mapping:
 
     def forward(self, points: np.ndarray) -> np.ndarray:
         found = np.empty((len(points), 3))
-        _in_batches(self._forward, points, found)
+        _in_batches(self._forward, _plain(points), found)
         return found
 
     def _forward(self, points: np.ndarray, found: np.ndarray) -> None:
@@ -143,7 +143,7 @@ class Mapping:
 
     def backward(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where (n, 3) target points come from, and whether anything does: pieces that part leave a gap."""
-        found, sizes = np.empty((len(points), 3)), np.empty(len(points))
+        points, found, sizes = _plain(points), np.empty((len(points), 3)), np.empty(len(points))
         _in_batches(self._backward_by_one_motion, points, found, sizes)
         unsolved = np.flatnonzero(sizes > _SOLVED * self.scale)
         origins, left = found.take(unsolved, 0), sizes[unsolved]

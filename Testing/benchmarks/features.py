@@ -21,6 +21,7 @@ from cases import Case, folders_of
 from cbct_correspondence.features import FeatureSettings
 from cbct_correspondence.files.images import read_scan
 from cbct_correspondence.files.landmarks import Landmarks, write_landmarks
+from cbct_correspondence.grid import Grid
 from large_inputs import enlarged, points_in, sliced
 
 
@@ -80,10 +81,27 @@ def much_to_carry(case: Case, scratch: Path) -> None:
     many, points = sliced(case.reference.labels, 20), points_in(case.reference.labels, 10_000)
     timed("match and transfer_labels, 40 segments", partial(transfer, case.reference.image, case.target.image, many))
     sitk.WriteImage(many, scratch / "many.nii.gz")
+    blocks = diced(case.reference.labels, 15)
+    name = f"match and transfer_labels, {len(cc.segments_of(blocks))} segments"
+    timed(name, partial(transfer, case.reference.image, case.target.image, blocks))
     write_landmarks(Landmarks.of(points), scratch / "many.mrk.json")
     run = partial(shell, "transfer", *files_of(case)[:2], "--replace", "--output", scratch / "much")
     timed("shell transfer, 40 segments", partial(run, "--labels", scratch / "many.nii.gz"))
     timed("shell transfer, 10,000 points", partial(run, "--landmarks", scratch / "many.mrk.json"))
+
+
+def split_label(case: Case) -> None:
+    """One label over both jaws, which have moved apart."""
+    joined = case.reference.labels > 0
+    found = cc.match(case.reference.image, case.target.image, labels=joined)
+    timed("transfer_labels, of a label in pieces", partial(found.transfer_labels, joined))
+
+
+def diced(labels: sitk.Image, side: int) -> sitk.Image:
+    """All that is labelled, cut into cubes of so many voxels."""
+    voxels = sitk.GetArrayFromImage(labels).astype(np.uint16)
+    voxels[voxels > 0] = 1 + np.unique(np.argwhere(voxels) // side, axis=0, return_inverse=True)[1].ravel()
+    return Grid.of(labels).image(voxels)
 
 
 def five_references(cases: list[Case], scratch: Path) -> None:
@@ -168,6 +186,7 @@ def main(cases: Path, scratch: Path) -> None:
     one_pair(warp[0], scratch)
     much_to_carry(warp[0], scratch)
     five_references(warp, scratch)
+    split_label(follow_up[0])
     change(follow_up[0], scratch)
     forests(warp[0], follow_up[0], scratch)
     folders(warp[0], scratch)

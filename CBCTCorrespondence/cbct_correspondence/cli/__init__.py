@@ -31,9 +31,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand. A failure is one line on standard error and a status other than zero."""
-    # Searching numba's and scipy's objects for garbage, as they are imported and at the end, takes a third of a second.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # Spares Python a last search through all of numba's objects, a fifth of a second.
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         arguments = _parser(words[0] if words else "").parse_args(words)

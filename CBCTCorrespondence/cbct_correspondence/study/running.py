@@ -1,7 +1,8 @@
 """Running a study, from its start or from where it stopped."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from dataclasses import replace as changed
 from pathlib import Path
@@ -120,7 +121,7 @@ def run_study(
 
 
 def attempt(
-    workshop: "Workshop", job: Job, folder: Path, progress: Progress = silent, reading: Future | None = None
+    workshop: "Workshop", job: Job, folder: Path, progress: Progress = silent, read: Callable | None = None
 ) -> str:
     """Do a case, and give why it failed, if it did. What `progress` raises cancels the study instead."""
     cancelled = False
@@ -132,7 +133,7 @@ def attempt(
         cancelled = False
 
     try:
-        workshop.run(*job, folder, watched, reading)
+        workshop.run(*job, folder, watched, read)
     except Exception as error:
         if cancelled:
             raise
@@ -205,12 +206,12 @@ def _run_here(workshop: "Workshop", jobs: Sequence[Job], folder: Path, progress:
     from .work import read_target
 
     with decimal_points(), ThreadPoolExecutor(1) as reader:  # The locale is the whole process's.
-        readings = (reader.submit(read_target, task) for task, _ in jobs)
-        upcoming = next(readings, None)
+        readings = deque(reader.submit(read_target, task) for task, _ in jobs[:1])
         for at, job in enumerate(jobs):
 
             def report(stage: str, done: float, at: int = at) -> None:
                 progress(f"Case {at + 1} of {len(jobs)}: {stage.lower()}", 0.02 + 0.97 * (at + done) / len(jobs))
 
-            reading, upcoming = upcoming, next(readings, None)
-            yield job[0].case.name, attempt(workshop, job, folder, report, reading)
+            readings.extend(reader.submit(read_target, task) for task, _ in jobs[at + 1 : at + 2])
+            # Under a name, a reading that failed would keep its scan in memory through its own traceback.
+            yield job[0].case.name, attempt(workshop, job, folder, report, lambda: readings.popleft().result())

@@ -1,7 +1,6 @@
 """Doing one case."""
 
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -63,12 +62,12 @@ class Workshop:
         corrections: Corrections,
         study: Path,
         progress: Progress = silent,
-        reading: Future[sitk.Image] | None = None,
+        read: Callable[[], sitk.Image] | None = None,
     ) -> None:
-        """Write the case's folder, whole or not at all. `reading` is its target, if that is being read already."""
+        """Write the case's folder, whole or not at all. `read` gives its target, if that is being read already."""
         case, folder = task.case, study / CASES / task.case.name
         progress("Reading the scans", 0.0)
-        target = reading.result() if reading else read_target(task)
+        target = read() if read else read_target(task)
         forest = self.forest(task)
         names = {SHAPES, *files_listed_in(folder)}
         inputs = [*asdict(case.reference).values(), *asdict(case.target).values(), *case.regions, case.orientation]

@@ -65,7 +65,7 @@ class Grid:
         """The number of voxels along x, y and z."""
         return np.array(self.shape[::-1])
 
-    @property
+    @cached_property
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.to_world[:3, :3], axis=0)
 

@@ -15,7 +15,7 @@ from .patches import Comparison, Patches, compare
 from .solver import Springs, field_step, linear_step
 from .unfolding import unfold
 
-_LEAST_WEIGHT, _SOFTNESS = 0.3, 0.4  # Of the weight by correlation, below
+_LEAST_WEIGHT, _SOFTNESS = F32(0.3), F32(0.4)  # Of the weight by correlation, below
 _OVERSHOOT = F32(1.4)  # Patches overrate their stiffness, so plain steps fall short.
 _DAMPING = 0.02
 _SOLVER_ITERATIONS = 15
@@ -59,12 +59,9 @@ class Side:
         return self._springs(np.ascontiguousarray(frames[:, :, 3]), seen, motion.matrix[:3, :3].T, 1)
 
     def _springs(self, points: np.ndarray, seen: Comparison, to_reference: np.ndarray, sign: int) -> Springs:
-        # Well-matched patches pull hardest, so that anatomy with no counterpart is carried by its neighbours.
-        agreement = seen.correlation.clip(0, 1)
-        weights = seen.known * (_LEAST_WEIGHT + agreement) * _SOFTNESS / (1 + _SOFTNESS - agreement**2)
-        voxel = np.linalg.norm(self.patches.axes, axis=0).mean()
-        turn = np.ascontiguousarray(to_reference @ np.linalg.inv(self.patches.axes).T * voxel, np.float32)
-        return Springs(points, *_turned(self.patches.stiffness, seen.gradient, weights, turn, F32(sign * voxel)))
+        voxel, to_world = self.patches.scaling
+        turn, found = (to_reference @ to_world).astype(np.float32), (seen.correlation, seen.gradient, seen.known)
+        return Springs(points, *_turned(self.patches.stiffness, *found, turn, F32(sign * voxel)))
 
 
 def agreement(patches: Patches, target: Volume, motion: Motion) -> tuple[float, float]:
@@ -112,14 +109,21 @@ def _on_nodes(motion: Motion, pull: Callable[[Motion], Springs]) -> tuple[np.nda
 
 @kernel
 def _turned(
-    stiffness: np.ndarray, gradient: np.ndarray, weights: np.ndarray, turn: np.ndarray, reach: float
+    stiffness: np.ndarray,
+    correlation: np.ndarray,
+    gradient: np.ndarray,
+    known: np.ndarray,
+    turn: np.ndarray,
+    reach: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weighted stiffnesses and forces, from each patch's own axes to the reference's."""
-    turned, force = np.empty(stiffness.shape, np.float32), np.empty((len(weights), 3), np.float32)
-    for n in range(len(weights)):
-        s = stiffness[n]
+    turned, force = np.empty(stiffness.shape, np.float32), np.empty((len(known), 3), np.float32)
+    for n in range(len(known)):
+        # Well-matched patches pull hardest, so that anatomy with no counterpart is carried by its neighbours.
+        s, fit = stiffness[n], min(max(correlation[n], F32(0)), F32(1))
+        weight = known[n] * (_LEAST_WEIGHT + fit) * _SOFTNESS / (F32(1) + _SOFTNESS - fit * fit)
         for a in range(3):
-            i, j, k = weights[n] * turn[a, 0], weights[n] * turn[a, 1], weights[n] * turn[a, 2]
+            i, j, k = weight * turn[a, 0], weight * turn[a, 1], weight * turn[a, 2]
             force[n, a] = reach * (i * gradient[n, 0] + j * gradient[n, 1] + k * gradient[n, 2])
             x, y, z = (
                 i * s[0, 0] + j * s[1, 0] + k * s[2, 0],

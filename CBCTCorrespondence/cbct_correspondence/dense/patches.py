@@ -5,6 +5,7 @@ voxel, and gives each patch's Gauss-Newton step: no whole image is ever warped.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,6 +36,12 @@ class Patches:
 
     def __len__(self) -> int:
         return len(self.centres)
+
+    @cached_property
+    def scaling(self) -> tuple[float, np.ndarray]:
+        """The voxel's mean side, and the matrix that takes a gradient per voxel to one per that length, in LPS."""
+        voxel = np.linalg.norm(self.axes, axis=0).mean()
+        return voxel, np.linalg.inv(self.axes).T * voxel
 
     def __getitem__(self, chosen: np.ndarray) -> Self:
         arrays = (self.centres, self.rows, self.stiffness, self.contrast, self.brightness)

@@ -29,28 +29,28 @@ class Springs:
 
 def linear_step(springs: Springs, strain_cost: float) -> np.ndarray:
     """The affine step of least cost, as a 4 x 4 matrix. An infinite `strain_cost` makes it rigid."""
-    centre = springs.points.mean(0)
-    radius = np.sqrt(((springs.points - centre) ** 2).sum(1).mean()) + 1e-9
-    normal, pull = _linear_system((springs.points - centre) / radius, springs.stiffness, springs.force)
-    basis = _RIGID if np.isinf(strain_cost) else np.hstack([_RIGID, _STRAIN])
+    points = np.ascontiguousarray(springs.points.T)
+    centre, radius = points.mean(1), np.sqrt(points.var(1).sum()) + 1e-9
+    normal, pull = _linear_system((points - centre[:, None]) / radius, springs.stiffness, springs.force)
+    basis = _GENERATORS[:, : 6 if np.isinf(strain_cost) else 12]
     normal, pull = basis.T @ normal @ basis, basis.T @ pull
-    costs = np.r_[[1e-3] * 6, [strain_cost] * 6][: len(pull)] * np.trace(normal) / len(pull) + 1e-12
+    costs = np.repeat([1e-3, strain_cost], 6)[: len(pull)] * np.trace(normal) / len(pull) + 1e-12
     step = np.linalg.solve(normal + np.diag(costs), pull)
     strain = (basis[:, 6:] @ step[6:]).reshape(3, 4)[:, :3] / radius
     linear = Rotation.from_rotvec(step[3:6] / radius).as_matrix() @ (np.eye(3) + strain)
     return affine(linear, centre + step[:3] - linear @ centre)
 
 
-def _generators() -> tuple[np.ndarray, np.ndarray]:
+def _generators() -> np.ndarray:
     """Shifts and turns, then strains, each as a flattened 3 x 4 matrix in a column."""
     unit = np.eye(3)
     shifts = [np.column_stack([np.zeros((3, 3)), axis]) for axis in unit]
     turns = [np.column_stack([np.cross(axis, unit).T, np.zeros(3)]) for axis in unit]
     strains = [np.outer(unit[a], np.r_[unit[b], 0]) + np.outer(unit[b], np.r_[unit[a], 0]) for a, b in _UPPER]
-    return np.reshape(shifts + turns, (6, 12)).T, np.reshape([s / np.linalg.norm(s) for s in strains], (6, 12)).T
+    return np.reshape(shifts + turns + [s / np.linalg.norm(s) for s in strains], (12, 12)).T
 
 
-_RIGID, _STRAIN = _generators()
+_GENERATORS = _generators()
 
 
 def field_step(
@@ -81,8 +81,8 @@ def _by_channel(values: np.ndarray, border: int, channels: np.ndarray) -> None:
 @kernel
 def _linear_system(points: np.ndarray, stiffness: np.ndarray, force: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     normal, pull, place = np.zeros((12, 12)), np.zeros(12), np.ones(4)
-    for n in range(len(points)):
-        place[0], place[1], place[2] = points[n, 0], points[n, 1], points[n, 2]
+    for n in range(len(force)):
+        place[0], place[1], place[2] = points[0, n], points[1, n], points[2, n]
         for a in range(3):
             for i in range(4):
                 pull[4 * a + i] += force[n, a] * place[i]

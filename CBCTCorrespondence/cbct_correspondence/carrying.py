@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from .compute import inline, kernel, over_range
-from .grid import Grid, meeting
+from .grid import Grid, meeting, neighbours
 from .interpolation import F32, value_at, within
 from .segments import Segment, box_on
 
@@ -97,7 +96,8 @@ def kept_apart(sources: Sequence[Segment], carried: Sequence[Segment], onto: Gri
     """Segments that did not overlap before they were carried do not now. The smaller one wins: it has more to lose."""
     kept, boxes = list(carried), [box_on(onto, segment) for segment in carried]
     volumes = [np.count_nonzero(segment.mask) * segment.grid.voxel_volume for segment in sources]
-    for small, large in combinations(np.argsort(volumes, kind="stable"), 2):
+    order = np.argsort(volumes, kind="stable")
+    for small, large in order[np.argwhere(np.triu(neighbours([boxes[at] for at in order])))]:
         if common := meeting(boxes[large], boxes[small]):
             covered = kept[small].mask[common[1]]
             if np.any(kept[large].mask[common[0]] & covered) and not _reaches_into(sources[small], sources[large]):

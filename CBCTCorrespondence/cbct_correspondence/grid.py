@@ -44,6 +44,13 @@ def meeting(one: Box, other: Box) -> tuple[Box, Box] | None:
     return within(one), within(other)
 
 
+def neighbours(boxes: list[Box]) -> np.ndarray:
+    """Which boxes meet which others, as a square table."""
+    edges = np.reshape([[(part.start, part.stop) for part in box] for box in boxes], (-1, 3, 2))
+    begun = (edges[:, None, :, 0] < edges[:, :, 1]).all(2)
+    return begun & begun.T & ~np.eye(len(boxes), dtype=bool)
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """An array's shape (z, y, x) and the 4 x 4 matrix from its (x, y, z) indices to LPS mm."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from .compute import in_parallel
-from .grid import Grid, meeting
+from .grid import Grid, meeting, neighbours
 from .mapping import RELEASED
 from .morphology import squared_distance
 from .segments import Segment
@@ -28,16 +29,18 @@ def territories_of(segments: Sequence[Segment], grid: Grid) -> list[Territory]:
     """Smallest first, so that a tooth outranks the jaw that holds it. Segments that miss the grid are left out."""
     found = sorted(filter(None, in_parallel(lambda segment: _distance(segment, grid), segments)), key=lambda at: at[2])
 
-    def territory(own: tuple[Volume, tuple[slice, ...], float]) -> Territory:
-        distance, box, _ = own
+    near = neighbours([box for _, box, _ in found])
+
+    def territory(number: int) -> Territory:
+        distance, box, _ = found[number]
         mask = distance.values < _RIM
-        for other, other_box, _ in found:
-            if other is not distance and (common := meeting(box, other_box)):
+        for other, other_box, _ in compress(found, near[number]):
+            if common := meeting(box, other_box):
                 here, there = common
                 mask[here] &= distance.values[here] <= np.maximum(other.values[there], 0)
         return Territory(distance, Volume(mask.astype(np.float32), distance.grid))
 
-    return in_parallel(territory, found)
+    return in_parallel(territory, range(len(found)))
 
 
 def occupancy(segment: Segment, spacing: float) -> Volume:

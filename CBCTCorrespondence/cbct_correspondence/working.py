@@ -1,10 +1,10 @@
 """From a scan as stored to calibrated working volumes at several resolutions."""
 
 from dataclasses import dataclass, field
+from itertools import permutations
 
 import numpy as np
 import SimpleITK as sitk
-from scipy.optimize import linear_sum_assignment
 
 from .calibration import clipped_air, grey_levels
 from .errors import InputError
@@ -87,7 +87,7 @@ def _finite(voxels: np.ndarray) -> np.ndarray:
 def _upright(volume: Volume) -> Volume:
     """Swap and flip axes to lie nearest to LPS, so that the order of storage cannot matter."""
     axes = volume.grid.to_world[:3, :3]
-    order = linear_sum_assignment(-abs(axes))[1]
+    order = np.array(max(permutations(range(3)), key=lambda order: abs(axes[range(3), order]).sum()))
     signs = np.where(axes[range(3), order] < 0, -1, 1)
     values = volume.values.T.transpose(order)[:: signs[0], :: signs[1], :: signs[2]].T
     first = np.zeros(3)

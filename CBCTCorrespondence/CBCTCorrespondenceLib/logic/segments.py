@@ -99,7 +99,8 @@ def _layersOf(segments: Sequence[Segment], space: ScanSpace) -> list[tuple[slice
     edges = {index: np.array([(part.start, part.stop) for part in box]).T for index, box in boxes.items()}
     corners = np.vstack([*edges.values()] or [np.zeros(3, int)])
     low, layers = corners.min(0), []
-    voxels = np.zeros(corners.max(0) - low, np.min_scalar_type(len(segments)))
+    blank = np.zeros(corners.max(0) - low, np.min_scalar_type(len(segments)))
+    voxels = arrayOf(fill(shared, blank, low[::-1] + firstIndex))
     for index, segment in enumerate(segments):
         layer, label = _orientedImage(space.ijkToRas), 1
         if index not in edges:
@@ -110,8 +111,6 @@ def _layersOf(segments: Sequence[Segment], space: ScanSpace) -> list[tuple[slice
             layer, label = shared, index + 1
             np.copyto(place, label, where=segment.mask)
         layers.append((layer, label))
-    if edges:
-        fill(shared, voxels, low[::-1] + firstIndex)
     return layers
 
 

@@ -15,8 +15,6 @@ STAGES = (
     _("Matching supervoxels"),
     _("Refining"),
     _("Judging the result"),
-    _("Carrying segments"),
-    _("Carrying points"),
     _("Drawing the overlays"),
     _("Checking the scans"),
     _("Reading scan {number} of {count}"),

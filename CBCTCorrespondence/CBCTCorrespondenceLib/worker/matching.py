@@ -36,11 +36,11 @@ class Pair:
         return digest(*ofEach(lambda scan: scan.key, self.reference, self.target), forest, *guides)
 
     def correspondence(self, progress: Progress) -> engine.Correspondence:
+        progress("Preparing the scans", 0)
         return remembered(self.key, lambda: self._match(progress))
 
     def _match(self, progress: Progress) -> engine.Correspondence:
         forest = engine.Forest.load(self.forestPath) if self.forestPath else None
-        progress("Preparing the scans", 0)
         reference, target = ofEach(prepared, self.reference, self.target)
         with naming(f"{self.reference.name} and {self.target.name}"):
             return engine.match(reference, target, forest, labels=self.guides or None, progress=progress)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import cbct_correspondence as engine  # Its names are looked up late: Slicer imports this file, and has no numba.
 import numpy as np
@@ -48,23 +49,18 @@ def carry(progress: Progress, request: Request) -> Outcome:
 
         found.append(_corrected(matched[index], request, source, partOfProgress))
 
-    progress("Carrying segments", _MATCHING_SHARE)
-    groups, figures = [], []
-    for group in zip(*(source.segmentGroups for source in sources), strict=True):
-        groups.append(_carrySegments(found, group))
-        figures += [
-            SegmentFigure(entry["name"], entry["expected_error_mm"], entry["share_outside"])
-            for entry in build_report(found, group, groups[-1], None)["segments"]
-        ]
-
-    progress("Carrying points", 0.95)
-    pairs = []
-    for pair, correspondence, source in zip(matched, found, sources, strict=True):
+    def pairOutcome(pair: Pair, correspondence: engine.Correspondence, source: Source) -> PairOutcome:
         export = partial(_transformParts, correspondence)
         transform = export() if request.corrections else remembered(f"transform of {pair.key}", export)
-        pairs.append(PairOutcome([correspondence.transfer_points(points) for points in source.shapes], transform))
+        return PairOutcome([correspondence.transfer_points(points) for points in source.shapes], transform)
+
+    progress("Carrying labels and landmarks", _MATCHING_SHARE)
+    (groups, figures), landmarks, *pairs = _together(
+        partial(_carryGroups, found, sources),
+        partial(_carryLandmarks, found, request),
+        *(partial(pairOutcome, *each) for each in zip(matched, found, sources, strict=True)),
+    )
     overall = build_report(found, [[] for _source in sources], [], None)
-    landmarks = _carryLandmarks(found, request)
     return Outcome(pairs, groups, figures, landmarks, overall["verdict"], overall["reason"], matched[0].key)
 
 
@@ -76,9 +72,11 @@ def draw(progress: Progress, request: Request, fingerprint: str) -> Pictures | N
         return None
     correspondence = _corrected(pair, request, source, progress)
     progress("Drawing the overlays", 0.9)
-    first, second = map(Voxels.of, correspondence.supervoxel_pictures())
-    unmatched = Voxels.of(correspondence.no_counterpart())
-    return Pictures(first, second, Voxels.of(correspondence.error_map()), unmatched, placesIn(unmatched))
+    supervoxels, *maps = _together(
+        correspondence.supervoxel_pictures, correspondence.error_map, correspondence.no_counterpart
+    )
+    first, second, errors, unmatched = map(Voxels.of, [*supervoxels, *maps])
+    return Pictures(first, second, errors, unmatched, placesIn(unmatched))
 
 
 def _corrected(pair: Pair, request: Request, source: Source, progress: Progress) -> engine.Correspondence:
@@ -87,6 +85,25 @@ def _corrected(pair: Pair, request: Request, source: Source, progress: Progress)
     if not rows:
         return correspondence
     return correspondence.corrected(source.landmarks[rows], np.array([request.corrections[row] for row in rows]))
+
+
+def _together(*jobs: Callable[[], Any]) -> list[Any]:
+    from cbct_correspondence.compute import together  # It needs numba.
+
+    return together(*jobs)
+
+
+def _carryGroups(
+    found: list[engine.Correspondence], sources: Sequence[Source]
+) -> tuple[list[list[Segment]], list[SegmentFigure]]:
+    groups, figures = [], []
+    for group in zip(*(source.segmentGroups for source in sources), strict=True):
+        groups.append(_carrySegments(found, group))
+        figures += [
+            SegmentFigure(entry["name"], entry["expected_error_mm"], entry["share_outside"])
+            for entry in build_report(found, group, groups[-1], None)["segments"]
+        ]
+    return groups, figures
 
 
 def _carrySegments(found: list[engine.Correspondence], group: Sequence[list[Segment]]) -> list[Segment]:

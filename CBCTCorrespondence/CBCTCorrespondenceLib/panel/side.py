@@ -64,6 +64,10 @@ class Side:
         return slicer.mrmlScene.GetSingletonNode(f"{self.tag}3D", "vtkMRMLViewNode")
 
     @property
+    def camera(self) -> slicer.vtkMRMLCameraNode:
+        return slicer.modules.cameras.logic().GetViewActiveCameraNode(self.threeDNode)
+
+    @property
     def viewIds(self) -> list[str]:
         return [node.GetID() for node in [*self.sliceNodes, self.threeDNode]]
 
@@ -116,11 +120,15 @@ class Side:
     def lookAt(self, centre: np.ndarray, size: float) -> None:
         """Aim all views at a place, and frame `size` mm around it in 3D."""
         self.jumpTo(centre)
-        camera = slicer.modules.cameras.logic().GetViewActiveCameraNode(self.threeDNode)
+        camera = self.camera
         camera.SetFocalPoint(centre)
         camera.SetPosition(centre + 2.4 * size * np.array([0.6, 0.8, 0.0]))
         camera.SetViewUp(0, 0, 1)
-        camera.ResetClippingRange()
+
+    def fitDepth(self) -> None:
+        """After the 3D view has got more to show. Only a changed camera has Slicer hide the labels behind it."""
+        self.camera.ResetClippingRange()
+        self.camera.GetCamera().Modified()
 
 
 def nested(direction: str, layouts: list[str]) -> str:

@@ -157,6 +157,8 @@ class SideBySide:
         self.reference.lookAt(self.pointer.counterpart(self.target, middle), size)
         for display, side in displays.items():
             self._confine(display, side, others)
+        self.reference.fitDepth()
+        self.target.fitDepth()
         self._surfaces = self._addSurfaces(result)
         self._undo.callback(self._surfaceTimer.stop)
         self._surfaceTimer.start()
@@ -229,6 +231,7 @@ class SideBySide:
             display.SetScalarVisibility(True)
         model.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
         model.SetAndObserveMesh(mesh)
+        side.fitDepth()
 
     def _addTemporary(self, className: str) -> slicer.vtkMRMLDisplayableNode:
         node = getattr(slicer, className)()

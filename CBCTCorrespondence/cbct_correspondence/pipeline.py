@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
 
 from .alignment import Alignment, align, check_has_a_pose
-from .compute import in_parallel, together
+from .compute import together
 from .confidence import are_alike, judge
 from .correspondence import Correspondence
 from .dense.reference import Region
@@ -90,7 +91,7 @@ def correspond(
         with _about(role):
             return _describe(scans[role], forest, scale)
 
-    here, there = in_parallel(described, scans)
+    here, there, segments = together(*(partial(described, role) for role in scans), lambda: _checked(labels, first))
 
     def coarsely() -> tuple[Alignment, Motion]:
         progress("Matching supervoxels", 0.2)
@@ -101,7 +102,7 @@ def correspond(
     (alignment, middle), _, parts = together(
         coarsely,
         lambda: cut_ahead([here.bone, there.bone]),
-        lambda: cut_ahead(_regions(first, scale, _checked(labels, first))),
+        lambda: cut_ahead(_regions(first, scale, segments)),
     )
     locate = PoseSearch(forest, here.describer, there.index).locate
     alike = are_alike(middle, here.bone, there.bone)

@@ -31,7 +31,8 @@ def linear_step(springs: Springs, strain_cost: float) -> np.ndarray:
     """The affine step of least cost, as a 4 x 4 matrix. An infinite `strain_cost` makes it rigid."""
     points = np.ascontiguousarray(springs.points.T)
     centre, radius = points.mean(1), np.sqrt(points.var(1).sum()) + 1e-9
-    normal, pull = _linear_system((points - centre[:, None]) / radius, springs.stiffness, springs.force)
+    sums = _moments((points - centre[:, None]) / radius, springs.stiffness, springs.force)
+    normal, pull = sums[:, :3].swapaxes(1, 2).reshape(12, 12), sums[:, 3, 3].ravel()
     basis = _GENERATORS[:, : 6 if np.isinf(strain_cost) else 12]
     normal, pull = basis.T @ normal @ basis, basis.T @ pull
     costs = np.repeat([1e-3, strain_cost], 6)[: len(pull)] * np.trace(normal) / len(pull) + 1e-12
@@ -79,17 +80,19 @@ def _by_channel(values: np.ndarray, border: int, channels: np.ndarray) -> None:
 
 
 @kernel
-def _linear_system(points: np.ndarray, stiffness: np.ndarray, force: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    normal, pull, place = np.zeros((12, 12)), np.zeros(12), np.ones(4)
+def _moments(points: np.ndarray, stiffness: np.ndarray, force: np.ndarray) -> np.ndarray:
+    """[a, b, i, j]: the sum of stiffness[a, b], or for b = 3 of force[a], times (x, y, z, 1)[i] times its [j]."""
+    sums, place, pairs = np.zeros((3, 4, 16)), np.ones(4), np.empty(16)
     for n in range(len(force)):
         place[0], place[1], place[2] = points[0, n], points[1, n], points[2, n]
+        for pair in range(16):
+            pairs[pair] = place[pair >> 2] * place[pair & 3]
         for a in range(3):
-            for i in range(4):
-                pull[4 * a + i] += force[n, a] * place[i]
-                for b in range(3):
-                    for j in range(4):
-                        normal[4 * a + i, 4 * b + j] += stiffness[n, a, b] * place[i] * place[j]
-    return normal, pull
+            for b in range(4):
+                term = stiffness[n, a, b] if b < 3 else force[n, a]
+                for pair in range(16):
+                    sums[a, b, pair] += term * pairs[pair]
+    return sums.reshape(3, 4, 4, 4)
 
 
 @kernel

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from .calibration import BRIGHTEST, SOFT
 from .carrying import Pullback, Route, Stencil, cropped
-from .compute import kernel, over_range
+from .compute import in_parallel, kernel, over_range
 from .grid import Grid
 from .morphology import dilated, flooded, local_maximum, squared_distance
 from .segments import Segment
@@ -118,7 +118,7 @@ def _trimmed(mask: np.ndarray, is_bone: np.ndarray) -> np.ndarray:
 
 def _without_crumbs(trimmed: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """Without the specks that trimming has cut off, which are mostly streaks. Small pieces of their own stay."""
-    pieces, parents = ndimage.label(trimmed)[0][trimmed], ndimage.label(whole)[0][trimmed]
+    pieces, parents = in_parallel(lambda mask: ndimage.label(mask)[0][trimmed], (trimmed, whole))
     kept = trimmed.copy()
     kept[trimmed] = np.bincount(pieces)[pieces] >= _CRUMB * np.bincount(parents)[parents]
     return kept

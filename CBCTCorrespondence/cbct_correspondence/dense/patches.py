@@ -91,13 +91,11 @@ def cut_patches(volume: Volume, corners: np.ndarray, mask: Volume | None = None)
     """Patches with these first voxels. With a mask, only the voxels in it count."""
     count, centres, axes = len(corners), centres_of(volume, corners), volume.grid.to_world[:3, :3]
     rows = np.empty((count, 5, _VOXELS), np.float32)
-    if mask is None:
-        rows[:, 0] = 1
-    else:
+    if mask:
         to_mask = mask.grid.to_index[:3, :3] @ axes
         over_range(_weigh, count, mask.values, mask.grid.index(centres), to_mask, _OFFSETS, rows, least=500)
     stiffness, grey = np.empty((count, 3, 3), np.float32), np.empty((2, count), np.float32)
-    over_range(_cut, count, volume.values, np.ascontiguousarray(corners), rows, stiffness, grey, least=500)
+    over_range(_cut, count, volume.values, np.ascontiguousarray(corners), bool(mask), rows, stiffness, grey, least=500)
     # Move the last usable patches into the gaps: a copy of all would cost as much as the cutting.
     arrays, usable = (centres, rows, stiffness, grey[0], grey[1]), grey[0] > _FEATURELESS
     kept = np.count_nonzero(usable)
@@ -172,6 +170,7 @@ def _cut(
     stop: int,
     values: np.ndarray,
     corners: np.ndarray,
+    masked: bool,
     rows: np.ndarray,
     stiffness: np.ndarray,
     grey: np.ndarray,
@@ -195,7 +194,7 @@ def _cut(
         total = F32(1e-6)
         for v in range(_VOXELS):
             known = not np.isnan(raw[0, v] + raw[1, v] + raw[2, v] + raw[3, v])
-            weights[v] = rows[n, 0, v] if known else F32(0)
+            weights[v] = (rows[n, 0, v] if masked else F32(1)) if known else F32(0)
             total += weights[v]
             for channel in range(4):
                 raw[channel, v] = raw[channel, v] if known else F32(0)

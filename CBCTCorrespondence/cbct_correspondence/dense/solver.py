@@ -10,6 +10,7 @@ from ..grid import Grid, affine
 from ..interpolation import F32, cell, moved
 
 _UPPER = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
+_CACHED = 2048  # Nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +59,27 @@ def field_step(
     springs: np.ndarray, strained: np.ndarray, stretch: float, bend: float, damping: float, iterations: int
 ) -> np.ndarray:
     """The step [z, y, x, 3] that minimises the cost of springs on its nodes plus the roughness of `strained` + step."""
-    # A plane of loose nodes at either end lets every node look at six neighbours.
-    (depth, height, width), plane = strained.shape[:3], strained[0, ..., 0].size
+    # Blank nodes after each row and plane, and a plane of them at either end, give every node six neighbours.
+    (depth, height, width), real = strained.shape[:3], np.s_[..., 1:-1, :-1, :-1]
     # One block, which the allocator keeps: fresh pages for many would cost as much as several iterations.
-    system, links, step, work = np.split(np.zeros((31, (depth + 2) * plane), np.float32), [9, 12, 15])
-    for values, channels in ((springs, system), (strained, step)):
-        _by_channel(values.reshape(depth * plane, -1), plane, channels)
-    # Links to the next node along x, y and z; none across the border.
-    along = links.reshape(3, depth + 2, height, width)
-    along[0, 1:-1, :, :-1] = along[1, 1:-1, :-1] = along[2, 1:-2] = 1
-    _conjugate_gradients(system, links, (width, plane), F32(stretch), F32(bend), F32(damping), iterations, work, step)
-    return np.stack(list(step[:, plane:-plane]), -1).reshape(strained.shape)
+    block = np.zeros((29, depth + 2, height + 1, width + 1), np.float32)
+    _by_channel(springs, block[:9])
+    _by_channel(strained, block[9:12])
+    z, y, x = (np.minimum(np.arange(n), 1) + np.minimum(np.arange(n), 1)[::-1] for n in (depth, height, width))
+    block[12][real] = z[:, None, None] + y[:, None] + x
+    system, step, (degrees,), work = np.split(block.reshape(len(block), -1), [9, 12, 13])
+    strides, costs = (width + 1, (height + 1) * (width + 1)), (F32(stretch), F32(bend), F32(damping))
+    _conjugate_gradients(system, degrees, strides, *costs, iterations, work, step)
+    return np.stack(list(block[9:12][real]), -1)
 
 
 @kernel
-def _by_channel(values: np.ndarray, border: int, channels: np.ndarray) -> None:
-    for block in range(0, len(values), 256):
-        for channel in range(len(channels)):
-            for n in range(block, min(block + 256, len(values))):
-                channels[channel, np.uint32(n + border)] = values[np.uint32(n), channel]
+def _by_channel(values: np.ndarray, channels: np.ndarray) -> None:
+    for z in range(values.shape[0]):
+        for y in range(values.shape[1]):
+            for channel in range(len(channels)):
+                for x in range(values.shape[2]):
+                    channels[channel, z + 1, y, x] = values[z, y, x, channel]
 
 
 @kernel
@@ -118,26 +121,20 @@ def _spread(
 
 @kernel
 def _laplacian(
-    values: np.ndarray, links: np.ndarray, strides: tuple[int, int], gain: float, own: float, result: np.ndarray
+    values: np.ndarray, degrees: np.ndarray, strides: tuple[int, int], gain: float, own: float, result: np.ndarray
 ) -> None:
-    """`gain` times the Laplacian, plus `own` times the values."""
+    """`gain` times the Laplacian, plus `own` times the values. `degrees` counts real neighbours, zero if blank."""
     x, y, z = np.uint64(1), np.uint64(strides[0]), np.uint64(strides[1])
     for n in range(z, np.uint64(len(result)) - z):
-        here = values[n]
-        result[n] = own * here + gain * (
-            links[0, n] * (here - values[n + x])
-            + links[0, n - x] * (here - values[n - x])
-            + links[1, n] * (here - values[n + y])
-            + links[1, n - y] * (here - values[n - y])
-            + links[2, n] * (here - values[n + z])
-            + links[2, n - z] * (here - values[n - z])
-        )
+        around = values[n - x] + values[n + x] + values[n - y] + values[n + y] + values[n - z] + values[n + z]
+        found = own * values[n] + gain * (degrees[n] * values[n] - around)
+        result[n] = found if degrees[n] > 0 else F32(0)
 
 
 @kernel
 def _roughness(
     field: np.ndarray,
-    links: np.ndarray,
+    degrees: np.ndarray,
     strides: tuple[int, int],
     stretch: float,
     bend: float,
@@ -146,27 +143,31 @@ def _roughness(
 ) -> None:
     """The gradient of the field's stretching and bending energy."""
     for axis in range(3):
-        _laplacian(field[axis], links, strides, F32(1), F32(0), work)
-        _laplacian(work, links, strides, bend, stretch, result[axis])
+        _laplacian(field[axis], degrees, strides, F32(1), F32(0), work)
+        _laplacian(work, degrees, strides, bend, stretch, result[axis])
 
 
 @kernel
 def _add_product(symmetric: np.ndarray, vectors: np.ndarray, total: np.ndarray) -> np.float32:
     """Add each node's 3 x 3 matrix times its vector, and give the dot product of vectors and total."""
-    x, y, z, dot = vectors[0], vectors[1], vectors[2], F32(0)
-    for axis in range(3):
-        a, b, c = symmetric[axis], symmetric[axis + 1 + (axis > 0)], symmetric[axis + 2 + (axis > 0)]
-        line, own = total[axis], vectors[axis]
-        for n in range(len(line)):
-            line[n] += a[n] * x[n] + b[n] * y[n] + c[n] * z[n]
-            dot += line[n] * own[n]
+    dot = F32(0)
+    for start in range(0, total.shape[1], _CACHED):
+        part = slice(start, start + _CACHED)
+        x, y, z = vectors[0, part], vectors[1, part], vectors[2, part]
+        for axis in range(3):
+            second = axis + 1 + (axis > 0)
+            a, b, c = symmetric[axis, part], symmetric[second, part], symmetric[second + 1, part]
+            line, own = total[axis, part], vectors[axis, part]
+            for n in range(len(line)):
+                line[n] += a[n] * x[n] + b[n] * y[n] + c[n] * z[n]
+                dot += line[n] * own[n]
     return dot
 
 
 @kernel
 def _conjugate_gradients(
     system: np.ndarray,
-    links: np.ndarray,
+    degrees: np.ndarray,
     strides: tuple[int, int],
     stretch: float,
     bend: float,
@@ -195,7 +196,7 @@ def _conjugate_gradients(
             (a * d - b * b) * scale,
         )
     s, r, p, q = step.reshape(-1), residual.reshape(-1), direction.reshape(-1), image.reshape(-1)
-    _roughness(step, links, strides, stretch, bend, work, residual)
+    _roughness(step, degrees, strides, stretch, bend, work, residual)
     force = system[6:].reshape(-1)
     for n in range(len(r)):
         r[n], s[n] = force[n] - r[n], 0
@@ -206,7 +207,7 @@ def _conjugate_gradients(
             break
         for n in range(len(p)):
             p[n] = q[n] + size / previous * p[n]
-        _roughness(direction, links, strides, stretch, bend, work, image)
+        _roughness(direction, degrees, strides, stretch, bend, work, image)
         length, previous = size / _add_product(system, direction, image), size
         for n in range(len(p)):
             s[n] += length * p[n]

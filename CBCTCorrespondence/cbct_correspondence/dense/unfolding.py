@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..compute import kernel
+from ..compute import inline, kernel, over_range
 from ..grid import Grid
 
 LEAST_VOLUME = 0.1
@@ -11,15 +11,28 @@ LEAST_VOLUME = 0.1
 
 def unfold(field: np.ndarray, grid: Grid) -> None:
     """Relax, in place, the cells that are squeezed too far, and no others."""
-    _unfold(field, np.ascontiguousarray(grid.to_world[:3, :3].T, np.float32), np.float32(np.linalg.det(grid.to_world)))
+    cell = np.ascontiguousarray(grid.to_world[:3, :3].T, np.float32), np.float32(np.linalg.det(grid.to_world))
+    suspect = np.zeros(np.add(field.shape[:3], 1), bool)
+    over_range(_find, len(field) - 1, field, *cell, suspect, least=8)
+    if suspect.any():
+        _relax(field, *cell, suspect)
 
 
 @kernel
-def _unfold(field: np.ndarray, edges: np.ndarray, whole: float) -> None:
-    suspect = np.ones((field.shape[0] + 1, field.shape[1] + 1, field.shape[2] + 1), np.bool_)
+def _find(start: int, stop: int, field: np.ndarray, edges: np.ndarray, whole: float, suspect: np.ndarray) -> None:
     corners = np.empty((8, 3), np.float32)
     # Corners that differ by less than this cannot fold a cell.
     harmless = np.float32(0.14) * abs(whole) ** np.float32(1 / 3)
+    for z in range(start, stop):
+        for y in range(field.shape[1] - 1):
+            for x in range(field.shape[2] - 1):
+                if _read_cell(field, z, y, x, corners) >= harmless:
+                    suspect[z + 1, y + 1, x + 1] = _least_volume(corners, edges, whole) < LEAST_VOLUME
+
+
+@kernel
+def _relax(field: np.ndarray, edges: np.ndarray, whole: float, suspect: np.ndarray) -> None:
+    corners = np.empty((8, 3), np.float32)
     for _ in range(200):
         relaxed = False
         for z in range(field.shape[0] - 1):
@@ -27,14 +40,9 @@ def _unfold(field: np.ndarray, edges: np.ndarray, whole: float) -> None:
                 for x in range(field.shape[2] - 1):
                     if not suspect[z + 1, y + 1, x + 1]:
                         continue
-                    suspect[z + 1, y + 1, x + 1], spread = False, np.float32(0)
-                    for axis in range(3):
-                        low = high = field[z, y, x, axis]
-                        for corner in range(8):
-                            shift = field[z + (corner >> 2), y + (corner >> 1 & 1), x + (corner & 1), axis]
-                            corners[corner, axis], low, high = shift, min(low, shift), max(high, shift)
-                        spread = max(spread, high - low)
-                    if spread < harmless or _least_volume(corners, edges, whole) >= LEAST_VOLUME:
+                    suspect[z + 1, y + 1, x + 1] = False
+                    _read_cell(field, z, y, x, corners)
+                    if _least_volume(corners, edges, whole) >= LEAST_VOLUME:
                         continue
                     relaxed = True
                     for axis in range(3):
@@ -48,6 +56,19 @@ def _unfold(field: np.ndarray, edges: np.ndarray, whole: float) -> None:
                         suspect[z + near // 9, y + near // 3 % 3, x + near % 3] = True
         if not relaxed:
             break
+
+
+@inline
+def _read_cell(field: np.ndarray, z: int, y: int, x: int, corners: np.ndarray) -> np.float32:
+    """Gives the most that the corners differ by along any axis."""
+    spread = np.float32(0)
+    for axis in range(3):
+        low = high = field[z, y, x, axis]
+        for corner in range(8):
+            shift = field[z + (corner >> 2), y + (corner >> 1 & 1), x + (corner & 1), axis]
+            corners[corner, axis], low, high = shift, min(low, shift), max(high, shift)
+        spread = max(spread, high - low)
+    return spread
 
 
 @kernel

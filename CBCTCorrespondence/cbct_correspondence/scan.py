@@ -24,7 +24,7 @@ class PreparedScan:
         check_scan(image)
         self.grid = Grid.of(image)
         # SimpleITK copies on write: this costs nothing, and later edits of the caller's image do not reach it.
-        self._image = sitk.Image(image)
+        self._image: sitk.Image | None = sitk.Image(image)
         self._kept: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -38,7 +38,14 @@ class PreparedScan:
     def pyramid(self, scale: float | None = None) -> Pyramid:
         """The working volumes, by default at the scale that suits this scan alone."""
         side = scale or scale_for(self.grid)
-        return self.kept(("pyramid", side), lambda: pyramid_of(self._image, side))
+        return self.kept(("pyramid", side), lambda: self._read(side))
+
+    def _read(self, scale: float) -> Pyramid:
+        assert self._image is not None
+        pyramid = pyramid_of(self._image, scale)
+        if scale_for(self.grid) == 1:  # Only a tiny scan's scale depends on the other of a pair.
+            self._image = None
+        return pyramid
 
     def describer(self, settings: FeatureSettings, scale: float | None = None) -> Describer:
         pyramid = self.pyramid(scale)

@@ -1,6 +1,7 @@
 """`match` and its result, on generated heads."""
 
 from dataclasses import replace
+from weakref import ref
 
 import cbct_correspondence as cc
 import numpy as np
@@ -79,6 +80,15 @@ def test_a_prepared_reference_is_not_read_again(heads, reference, monkeypatch):
     jaws = cut_out(heads[1].image, heads[1].landmarks["ANS"], 80)
     cc.match(reference, jaws)
     assert [image.GetSize() for image in read] == [jaws.GetSize()]
+
+
+def test_a_prepared_scan_lets_go_of_its_voxels_unless_another_scale_may_be_asked_for(heads, monkeypatch):
+    read, pyramid_of = [], scan.pyramid_of
+    monkeypatch.setattr(scan, "pyramid_of", lambda image, side: read.append(ref(image)) or pyramid_of(image, side))
+    whole, tiny = cc.prepare(heads[0].image), cc.prepare(cut_out(heads[0].image, heads[0].landmarks["ANS"], 50))
+    assert [image() is None for image in read] == [True, False]
+    assert tiny.pyramid().scale < 1
+    assert tiny.pyramid(whole.pyramid().scale).scale == 1
 
 
 def test_a_prepared_reference_is_turned_through_all_orientations_once(heads, monkeypatch):

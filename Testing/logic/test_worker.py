@@ -8,8 +8,10 @@ from importlib import metadata
 from pathlib import Path
 
 import cbct_correspondence
+import numpy as np
 import pytest
 import SimpleITK as sitk
+import slicer
 from CBCTCorrespondenceLib.logic import packages
 from CBCTCorrespondenceLib.logic.folders import MODULE_FOLDER, PACKAGES_VARIABLE, WORKER_ENTRY, packagesFolder
 from CBCTCorrespondenceLib.logic.steps import finish
@@ -21,7 +23,7 @@ from slicer.util import arrayFromMarkupsControlPoints as positions
 from CBCTCorrespondence import Reference
 
 
-def test_cancelling_or_killing_the_worker_changes_nothing_and_the_next_transfer_works(logic, pair, scene):
+def test_cancelling_editing_a_scan_or_killing_the_worker_adds_nothing_and_the_next_transfer_works(logic, pair, scene):
     references, count = [Reference(pair.reference, pair.jaws, [pair.points])], scene.GetNumberOfNodes()
     worker.stop()
 
@@ -30,6 +32,14 @@ def test_cancelling_or_killing_the_worker_changes_nothing_and_the_next_transfer_
         next(steps)
     steps.close()
     assert not worker.running
+
+    steps, voxels = logic.transferSteps(references, pair.target), slicer.util.arrayFromVolume(pair.target)
+    next(steps)
+    voxels[:] = np.roll(voxels, 5)
+    slicer.util.arrayFromVolumeModified(pair.target)
+    with pytest.raises(WorkerError, match="After was edited during the run"):
+        finish(steps)
+    voxels[:] = np.roll(voxels, -5)
 
     steps = logic.transferSteps(references, pair.target)
     while worker.processId is None:

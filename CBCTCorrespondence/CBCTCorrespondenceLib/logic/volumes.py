@@ -40,7 +40,8 @@ def scanOf(space: ScanSpace) -> Voxels:
 
 
 def lend(space: ScanSpace) -> LentScan:
-    return LentScan(scanOf(space).array, space.grid, space.volume.GetName())
+    image = space.volume.GetImageData()
+    return LentScan(arrayOf(image), space.grid, space.volume.GetName(), image.GetPointData().GetScalars().GetMTime)
 
 
 def setVoxels(volume: slicer.vtkMRMLVolumeNode, voxels: Voxels, fromEngine: np.ndarray) -> None:

@@ -86,6 +86,8 @@ class _Process:
                         self.id = processId
                     case Step(stage, done):
                         self.step = Step(translatedStage(stage), done)
+                    case Question(scan=scan) if self._calls and lent[scan].wasEdited:
+                        return self.stop(_("{name} was edited during the run").format(name=lent[scan].name))
                     case Question(ticket, scan, planes) if self._calls:
                         threading.Thread(target=self._answer, args=(ticket, lent[scan], planes), daemon=True).start()
                     case Finished() as reply if self._calls:

@@ -3,6 +3,7 @@
 So the worker holds each scan once, and none is sent that it has already.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -26,12 +27,18 @@ lent: WeakValueDictionary[int, "LentScan"] = WeakValueDictionary()
 class LentScan:
     """In Slicer it answers questions. Its copy in the worker has no array, and asks them."""
 
-    def __init__(self, array: np.ndarray, grid: Grid, name: str) -> None:
+    def __init__(self, array: np.ndarray, grid: Grid, name: str, editTime: Callable[[], int]) -> None:
         self._array, self._number, self.grid, self.name = array, next(_numbers), grid, name
+        self._editTime, self._lentAt = editTime, editTime()
         lent[self._number] = self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_array": None}
+        return vars(self) | {"_array": None, "_editTime": None}
+
+    @property
+    def wasEdited(self) -> bool:
+        """If so, its slabs may fit neither each other nor the key under which the worker would keep them."""
+        return self._editTime() != self._lentAt
 
     def answer(self, planes: slice | None) -> np.ndarray | str:
         return self._array[planes] if planes else digest(self._array, self.grid)

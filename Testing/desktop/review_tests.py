@@ -82,6 +82,20 @@ class Reviewing(PanelCase):
             comeBack()
             self.settle()
 
+    def test_the_sides_jump_apart_also_in_a_reopened_scene(self):
+        while self.views.reference.addView() or self.views.target.addView():
+            pass
+        slicer.util.saveScene(str(self.folder / "scene.mrb"))
+        self.scene.Clear()
+        slicer.util.loadScene(str(self.folder / "scene.mrb"))
+        self.settle()
+        self.apply()
+
+        before = self.sliceOffsets(self.views.reference)
+        self.views.target.sliceNodes[0].JumpAllSlices(11, 12, 13)
+        self.assertNear(self.sliceOffsets(self.views.target)[:2], [11, 12], 1e-2)
+        self.assertNear(self.sliceOffsets(self.views.reference), before, 1e-2)
+
     def test_views_that_were_deleted_are_made_again_and_the_ordinary_ones_show_the_target(self):
         manager, tag = slicer.app.layoutManager(), self.views.target.tag + "Coronal"
         while self.views.target.addView():

@@ -82,6 +82,8 @@ class Side:
         self.showLayers(volume)
         for logic in self.sliceLogics:
             logic.FitSliceToBackground()
+        for node in [*self.sliceNodes, self.threeDNode]:  # Slicer saves any group as 1, which would join both sides.
+            node.SetViewGroup(self.viewGroup)
         self.threeDNode.SetBoxVisible(False)
         self.threeDNode.SetAxisLabelsVisible(False)
 

@@ -106,7 +106,10 @@ def in_parallel(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     if not all(result.done() for result in results):
         with _cores.lent():
             wait(results)
-    return [result.result() for result in results]
+    try:
+        return list(map(Future.result, results))
+    finally:
+        results.clear()  # A failure's traceback leads back here, and such a cycle would keep whole scans in memory.
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:

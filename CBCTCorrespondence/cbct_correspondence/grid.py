@@ -13,6 +13,7 @@ Box = tuple[slice, ...]
 _BLOCK = 8192
 
 
+@np.errstate(invalid="ignore")  # An infinite point is nowhere, as NaN is.
 def apply_affine(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
     """Map points of shape (..., 3) by a 4 x 4 matrix."""
     points = np.asarray(points, float)

@@ -12,11 +12,13 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
+from cbct_correspondence.errors import InputError
 from CBCTCorrespondenceLib.logic import packages
 from CBCTCorrespondenceLib.logic.folders import MODULE_FOLDER, PACKAGES_VARIABLE, WORKER_ENTRY, packagesFolder
 from CBCTCorrespondenceLib.logic.steps import finish
 from CBCTCorrespondenceLib.logic.workerProcess import worker
 from CBCTCorrespondenceLib.worker import lending, sampleJobs
+from CBCTCorrespondenceLib.worker.lending import LentScan
 from CBCTCorrespondenceLib.worker.messages import WorkerError
 from slicer.util import arrayFromMarkupsControlPoints as positions
 
@@ -137,3 +139,17 @@ def test_a_folder_that_cannot_be_written_says_what_to_do(an_index):
     packagesFolder().parent.write_text("a file in the way, which stops an administrator too")
     with pytest.raises(WorkerError, match=f"Cannot write to .*private.*{PACKAGES_VARIABLE}"):
         finish(packages.installMissing())
+
+
+def test_voxels_edited_unannounced_after_their_digest_are_not_kept_under_it(logic, pair, monkeypatch):
+    voxels, answer = slicer.util.arrayFromVolume(pair.target), LentScan.answer
+    voxels[0, 0, 0] += 1  # So that the worker lacks this scan
+
+    def edited(scan, planes):
+        if planes and scan.name == "After":
+            voxels[-1, -1, -1] += 1
+        return answer(scan, planes)
+
+    monkeypatch.setattr(LentScan, "answer", edited)
+    with pytest.raises(InputError, match="After: was edited during the run"):
+        logic.transfer(pair.reference, pair.target, pair.jaws)

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 import SimpleITK as sitk
+from cbct_correspondence.errors import InputError
 from cbct_correspondence.grid import Grid
 
 from .memory import digest
@@ -63,4 +64,6 @@ class LentScan:
                 image.SetOrigin(slab.GetOrigin())
                 image.SetDirection(slab.GetDirection())
             image[:, :, start : start + step] = slab
+        if digest(sitk.GetArrayViewFromImage(image), self.grid) != self.key:  # By a script that did not tell Slicer
+            raise InputError("was edited during the run")
         return image

@@ -277,7 +277,7 @@ def test_a_jaw_that_opened_and_grew_is_followed_without_labels(heads, reference,
     for jaw, shift in ((1, opened[1]), (2, 0)):
         points = grid.world(np.argwhere(ndimage.binary_erosion(voxels_of(heads[0].labels) == jaw))[:, ::-1])
         errors = misses(result.transfer_points(points), hinge + 1.03 * (points + shift - hinge))
-        assert errors.mean() < 0.5
+        assert errors.mean() < 0.45
 
 
 @pytest.mark.parametrize("size", [1, 1.04])
